@@ -1,0 +1,45 @@
+"""Fixtures for the tests and for the docstrings' examples."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jbo
+
+
+@pytest.fixture(autouse=True)
+def _example_names(doctest_namespace):
+    doctest_namespace.update(jax=jax, jnp=jnp, jbo=jbo)
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(params=["float32", "float64"])
+def precision(request):
+    with jax.enable_x64(request.param == "float64"):
+        yield request.param
+
+
+@pytest.fixture
+def compilations():
+    """A list that gains an item whenever JAX compiles a program."""
+    seen = []
+
+    def listen(event, seconds, **details):
+        if event == "/jax/core/compile/backend_compile_duration":
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _release_programs():
+    """Each compiled loop maps hundreds of pages, and a process may hold only so many."""
+    yield
+    jax.clear_caches()

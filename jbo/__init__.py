@@ -1,0 +1,90 @@
+"""Bayesian optimisation in JAX: pure posteriors, a compiled loop and vectorised sweeps."""
+
+from jbo import (
+    acquisitions,
+    designs,
+    features,
+    kernels,
+    maximizers,
+    models,
+    problems,
+    spaces,
+    strategies,
+    warps,
+)
+from jbo._core.dataset import Dataset
+from jbo._core.learned import Learned
+from jbo._core.pytree import Pytree, static
+from jbo.host._checkpoint import load, save
+from jbo.host._study import Study
+from jbo.host._sweep import grid, sweep
+from jbo.loop._ask_tell import ask, cancel, observe, tell
+from jbo.loop._records import Outcome, Status
+from jbo.loop._result import Result, result
+from jbo.loop._run import maximize, minimize, run
+from jbo.loop._state import State, init, resize
+from jbo.loop._surrogate import recommend, surrogate
+from jbo.models._fit import fit
+from jbo.models._regression import (
+    condition,
+    log_evidence,
+    predict,
+    predict_joint,
+    sample,
+    sample_function,
+    update,
+)
+from jbo.spaces._named import labels
+from jbo.strategies._base import RandomSearch
+from jbo.strategies._bayes import BayesOpt
+from jbo.strategies._trust import TrustRegion
+
+__all__ = [
+    "BayesOpt",
+    "Dataset",
+    "Learned",
+    "Outcome",
+    "Pytree",
+    "RandomSearch",
+    "Result",
+    "State",
+    "Status",
+    "Study",
+    "TrustRegion",
+    "acquisitions",
+    "ask",
+    "cancel",
+    "condition",
+    "designs",
+    "features",
+    "fit",
+    "grid",
+    "init",
+    "kernels",
+    "labels",
+    "load",
+    "log_evidence",
+    "maximize",
+    "maximizers",
+    "minimize",
+    "models",
+    "observe",
+    "predict",
+    "predict_joint",
+    "problems",
+    "recommend",
+    "resize",
+    "result",
+    "run",
+    "sample",
+    "sample_function",
+    "save",
+    "spaces",
+    "static",
+    "strategies",
+    "surrogate",
+    "sweep",
+    "tell",
+    "update",
+    "warps",
+]

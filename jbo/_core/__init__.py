@@ -1,0 +1,1 @@
+"""Numerical and pytree foundations. Nothing here knows of models, spaces or loops."""

@@ -1,0 +1,110 @@
+"""Turn what users pass into arrays, and refuse by name what cannot be one."""
+
+import numbers
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+Columns = tuple[Hashable, ...] | None
+MAX_BYTES = 2**34  # of one array or table that jbo would have to allocate
+
+
+def is_concrete(*trees: Any) -> bool:
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def require(holds: Callable[..., Any], *values: Any, otherwise: str) -> None:
+    """Raise unless `holds(*values)` everywhere. Traced values pass: callers flag those."""
+    if is_concrete(values) and not np.all(holds(*map(np.asarray, values))):
+        raise ValueError(otherwise)
+
+
+def float_dtype() -> np.dtype:
+    """JAX's current precision, in which all of jbo computes."""
+    return jax.dtypes.canonicalize_dtype(float)
+
+
+def as_float(value: Any, name: str) -> Any:
+    """A float array. Host values stay in float64 on the host, so no back end starts."""
+    try:
+        if isinstance(value, Array) or not is_concrete(value):
+            value = jnp.asarray(value)
+            if not jnp.iscomplexobj(value):
+                return value.astype(float_dtype())
+        elif value is not None and np.asarray(value).dtype.kind not in "cSUMm":
+            return np.array(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be real numbers: {error}") from None
+    raise TypeError(f"{name} must be real numbers, not {value!r:.80}")
+
+
+def as_array(value: Any, name: str) -> Any:
+    """A float array in JAX's precision."""
+    value = as_float(value, name)
+    if not isinstance(value, np.ndarray):
+        return value
+    if (np.isfinite(value) & (np.abs(value) > np.finfo(float_dtype()).max)).any():
+        raise ValueError(f"{name} is too large for float32 precision: rescale it, or enable x64")
+    return value.astype(float_dtype())
+
+
+def as_setting(value: Any, name: str, *, minimum: float = 0.0) -> Any:
+    """A real-valued setting, of one type however it was written, so that none recompiles."""
+    value = as_float(value, name)
+    message = f"{name} must be finite and at least {minimum:g}"
+    require(lambda v: np.isfinite(v) & (v >= minimum), value, otherwise=message)
+    return value
+
+
+def as_count(value: Any, name: str, *, minimum: int = 1) -> int:
+    if isinstance(value, np.ndarray | Array) and is_concrete(value) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} sets a shape, so it must be a plain integer, not {value!r}")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    return int(value)
+
+
+def as_key(key: Any) -> Array:
+    """A typed random key, from either of JAX's two kinds."""
+    dtype = getattr(key, "dtype", None)
+    if dtype == np.uint32 and key.shape == (2,):
+        return jax.random.wrap_key_data(key)
+    if dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key) or key.shape:
+        raise TypeError(f"key must be one JAX random key, such as jax.random.key(0), not {key!r}")
+    return key
+
+
+def check_type(value: Any, kind: type, name: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be an instance of {kind.__name__}, not {value!r:.80}")
+
+
+def check_size(num_floats: int, what: str, remedy: str) -> None:
+    size = num_floats * float_dtype().itemsize
+    if size > MAX_BYTES:
+        limit = f"{size / 2**30:.3g} GiB, over the limit of {MAX_BYTES // 2**30} GiB"
+        raise ValueError(f"{what} would take {limit}: {remedy}")
+
+
+def column_names(table: Any) -> Columns:
+    return tuple(table.columns) if hasattr(table, "columns") else None
+
+
+def as_points(x: Any, dim: int, columns: Columns = None) -> Any:
+    """`x` as (..., dim). A table is matched by name; in one dimension the last axis is optional."""
+    if columns is not None and hasattr(x, "keys"):
+        if missing := [name for name in columns if name not in x]:
+            raise ValueError(f"x lacks the columns {missing}")
+        x = jnp.stack([as_array(x[name], f"x[{name!r}]") for name in columns], axis=-1)
+    x = as_array(x, "x")
+    if dim == 1 and x.ndim < 2 and x.shape != (1,):
+        x = x[..., None]
+    if x.shape[-1:] != (dim,):
+        raise ValueError(f"x must have shape (..., {dim}), not {x.shape}")
+    return x

@@ -1,0 +1,101 @@
+"""Dense linear algebra, at full precision and without a host round trip."""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+# GPUs and TPUs round the inputs of float32 products unless told otherwise.
+dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+
+
+def solve_lower(root: Array, b: Array) -> Array:
+    """`root⁻¹ b`, for a lower-triangular `root`."""
+    if b.ndim == 2 and b.shape[1] > 2 * len(root):  # a product is four times as fast as a solve
+        return dot(solve_triangular(root, jnp.eye(len(root)), lower=True), b)
+    return solve_triangular(root, b, lower=True)
+
+
+@jax.custom_jvp
+def cholesky(matrix: Array, scale: Array) -> tuple[Array, Array]:
+    """The lower root of `matrix + jitter * diag(scale)`, and the least jitter that gave one.
+
+    `scale` (n,) is the size of the numbers behind each row, which sets its rounding error.
+    The root is NaN if a jitter of a hundredth is not enough.
+    """
+    eps = jnp.finfo(matrix.dtype).eps
+
+    def attempt(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        jitter = carry[2]
+        root = lax.linalg.cholesky(matrix + jnp.diag(jitter * scale), symmetrize_input=False)
+        return root, jitter, jnp.maximum(10 * jitter, 10 * eps)
+
+    def failed(carry: tuple[Array, ...]) -> Array:
+        root, _, next_jitter = carry
+        # A pivot within rounding error of zero is as wrong as a negative one.
+        return ~jnp.all(jnp.diag(root) ** 2 > 2 * eps * scale) & (next_jitter < 0.03)
+
+    zero = jnp.zeros((), matrix.dtype)
+    root, jitter, _ = lax.while_loop(failed, attempt, (jnp.zeros_like(matrix), zero, zero))
+    return root, jitter
+
+
+@cholesky.defjvp
+def _cholesky_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
+    root, jitter = cholesky(*primals)
+    change = tangents[0] + jnp.diag(jitter * tangents[1])
+    whitened = solve_lower(root, solve_lower(root, change).T)
+    lower_half = jnp.tril(whitened) - jnp.diag(jnp.diag(whitened)) / 2
+    return (root, jitter), (dot(root, lower_half), jnp.zeros_like(jitter))
+
+
+def row_scale(diagonal: Array) -> Array:
+    """A covariance's diagonal as `cholesky`'s scale, which must be positive."""
+    return jnp.where(diagonal == 0, math.sqrt(jnp.finfo(diagonal.dtype).tiny), diagonal)
+
+
+@jax.custom_jvp
+def gaussian_energy(covariance: Array, residual: Array) -> Array:
+    """`(rᵀK⁻¹r + log|K|) / 2`: minus a Gaussian's log density, less its constant."""
+    return _energy_terms(covariance, residual)[0]
+
+
+def _energy_terms(covariance: Array, residual: Array) -> tuple[Array, Array, Array]:
+    root, _ = cholesky(covariance, row_scale(jnp.diag(covariance)))
+    whitened = solve_lower(root, residual)
+    return jnp.sum(whitened**2 / 2 + jnp.log(jnp.diag(root))), root, whitened
+
+
+@gaussian_energy.defjvp
+def _energy_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
+    """`tr((K⁻¹ - ααᵀ) dK) / 2 + αᵀdr`, which is cheaper than differentiating the factorisation."""
+    energy, root, whitened = _energy_terms(*primals)
+    inverse_root = solve_lower(root, jnp.eye(len(root)))
+    alpha = dot(whitened, inverse_root)
+    slope = (dot(inverse_root.T, inverse_root) - jnp.outer(alpha, alpha)) / 2
+    return energy, jnp.sum(slope * tangents[0]) + dot(alpha, tangents[1])
+
+
+def squared_distances(a: Array, b: Array, scale: Array) -> Array:
+    """`Σₖ ((aᵢₖ - bⱼₖ) / scaleₖ)²` for `a` (n, d) and `b` (m, d), in the form fastest for them.
+
+    Differences keep close points apart in float32, so they are used wherever they are affordable.
+    """
+    dim = a.shape[1]
+    scale = jnp.broadcast_to(scale, dim)
+    if dim > 32:
+        centre = lax.stop_gradient(jnp.sum(b[:1], axis=0))
+        a, b = (a - centre) / scale, (b - centre) / scale
+        lengths = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1)
+        squared = lengths - 2 * dot(a, b.T)
+        return jnp.where(squared > 4 * jnp.finfo(a.dtype).eps * lengths, squared, 0)
+    if (a is b or len(a) < 32) and len(a) * b.size <= 2**25:  # the shapes that get differentiated
+        # Any unit near the data's own keeps the squares in range; a fit's steps all share it.
+        unit = lax.stop_gradient(jnp.max(jnp.abs(b), axis=0, initial=0))
+        unit = jnp.where(unit > 0, unit, 1)
+        return dot(((a[:, None] - b) / unit) ** 2, (unit / scale) ** 2)
+    terms = (((a[:, k, None] - b[:, k]) * (1 / scale[k])) ** 2 for k in range(dim))
+    return sum(terms, start=jnp.zeros(()))

@@ -1,0 +1,107 @@
+"""The immutable pytree that every setting, posterior and state in jbo is."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+
+T = TypeVar("T")
+
+
+def static(*, default: Any = dataclasses.MISSING) -> Any:
+    """Declare a field that is no array: a size, a flag or a function. A new value recompiles.
+
+    >>> class Powers(jbo.Pytree):
+    ...     degree: int = jbo.static(default=2)
+    >>> jax.tree.leaves(Powers(degree=3))
+    []
+    """
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+class Pytree(abc.ABC):  # noqa: B024
+    """A frozen dataclass that JAX can trace. Subclass it and annotate the fields.
+
+    Pass `kw_only=True` beside the base class for keyword-only fields.
+
+    >>> class Line(jbo.Pytree):
+    ...     slope: float = 1.0
+    >>> jax.tree.map(lambda leaf: 2 * leaf, Line(slope=3.0))
+    Line(slope=6.0)
+    """
+
+    def __init_subclass__(cls, *, kw_only: bool = False) -> None:
+        super().__init_subclass__()
+        generate_init = "__init__" not in vars(cls)
+        dataclasses.dataclass(
+            init=generate_init, repr=False, eq=False, frozen=True, kw_only=kw_only
+        )(cls)
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        fixed = [field.name for field in fields if field.metadata.get("static")]
+        traced = [field.name for field in fields if field.name not in fixed]
+
+        def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in traced]
+            return children, tuple(getattr(node, name) for name in fixed)
+
+        def unflatten(settings: tuple[Any, ...], children: Iterable[Any]) -> Any:
+            # JAX rebuilds trees around placeholders, which `__init__` would refuse.
+            node = object.__new__(cls)
+            node._set(**dict(zip(fixed + traced, [*settings, *children], strict=True)))
+            return node
+
+        # Not `register_dataclass`: on JAX 0.10, classes with equal fields then share jit entries.
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed. The new values are not checked."""
+        if unknown := changes.keys() - vars(self).keys():
+            raise TypeError(f"{type(self).__name__} has no field {sorted(unknown)[0]!r}")
+        copy = object.__new__(type(self))
+        copy._set(**vars(self) | changes)
+        return copy
+
+    def _set(self, **fields: Any) -> None:
+        """Assign in place: for constructors only."""
+        vars(self).update(fields)
+
+
+class Function(Pytree):
+    """A plain function, held as a pytree without leaves."""
+
+    function: Callable[..., Any] = static()
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+
+def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A callable that can be an argument of a jitted function."""
+    return Function(function) if jax.tree_util.all_leaves([function]) else function
+
+
+def select(condition: Any, if_true: T, if_false: T) -> T:
+    """`jnp.where` over two trees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def each(function: Callable[..., T], *stacks: Any, in_turn: bool = False) -> T:
+    """Map over the leading axis, by `vmap` or in turn. One item compiles as a plain call."""
+    if len(jax.tree.leaves(stacks)[0]) == 1:
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], function(*take(stacks, 0)))
+    if in_turn:
+        return jax.lax.map(lambda items: function(*items), stacks)
+    return jax.vmap(function)(*stacks)
+
+
+def take(tree: T, index: Any) -> T:
+    """Index the leading axis of every leaf."""
+    return jax.tree.map(lambda leaf: leaf[index], tree)

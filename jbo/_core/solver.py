@@ -1,0 +1,94 @@
+"""A quasi-Newton minimiser on a box that costs one evaluation a step."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jbo._core.linalg import dot
+from jbo._core.pytree import Pytree
+
+
+class Solution(Pytree):
+    x: Array
+    value: Array  # inf if no point had a finite value and gradient
+    gradient: Array
+    inverse_hessian: Array
+    converged: Array
+
+
+def bfgs(
+    objective: Callable[[Array], Array],
+    start: Array,
+    bounds: tuple[Array | float, Array | float],
+    *,
+    steps: int | Array,
+    first_step: Array | float = 1.0,
+    max_step: float = 2.0,
+    tolerance: float = 0.0,
+    inverse_hessian: Array | None = None,
+) -> Solution:
+    """Minimise `objective` from `start` (d,), in at most `steps` evaluations.
+
+    There is no inner line search, which would double the compiled graph: a step that fails
+    still teaches curvature, and shortens the next. Moves are measured by their largest
+    coordinate. The search ends once the next step is expected to gain less than `tolerance`.
+    `inverse_hessian` may come from a similar problem; zeros mean that nothing is known.
+    """
+    lower, upper = bounds
+    identity = jnp.eye(len(start), dtype=start.dtype)
+
+    def free_gradient(at: Solution) -> tuple[Array, Array]:
+        pinned = ((at.x <= lower) & (at.gradient > 0)) | ((at.x >= upper) & (at.gradient < 0))
+        return jnp.where(pinned, 0, at.gradient), ~pinned
+
+    def step(carry: tuple[Solution, Array, Array, Array]) -> tuple[Solution, Array, Array, Array]:
+        at, direction, reach, count = carry
+        length = jnp.max(jnp.abs(direction), initial=0)
+        x = jnp.clip(at.x + direction * jnp.where(length > reach, reach / length, 1), lower, upper)
+        value, gradient = jax.value_and_grad(objective)(x)
+        finite = jnp.isfinite(value) & jnp.isfinite(gradient).all()
+        move = x - at.x
+        change = jnp.where(finite & (move != 0), gradient - at.gradient, 0)
+        curvature = _update(at.inverse_hessian, move, change, identity)
+
+        better = finite & (value < at.value)
+        moved = jnp.max(jnp.abs(move), initial=0)
+        reach = jnp.where(better, jnp.clip(3 * moved, reach, max_step), 0.4 * moved)
+        at = Solution(
+            x=jnp.where(better, x, at.x),
+            value=jnp.where(better, value, at.value),
+            gradient=jnp.where(better, gradient, at.gradient),
+            inverse_hessian=curvature,
+            converged=at.converged,
+        )
+        slope, free = free_gradient(at)
+        steepest = slope * reach / jnp.maximum(jnp.max(jnp.abs(slope), initial=0), 1e-30)
+        direction = -jnp.where(jnp.trace(curvature) > 0, free * dot(curvature, slope), steepest)
+        expected = jnp.minimum(-dot(direction, slope), reach * jnp.sum(jnp.abs(slope)))
+        return at.replace(converged=expected <= tolerance), direction, reach, count + 1
+
+    zeros = jnp.zeros_like(start)
+    first = Solution(
+        x=jnp.clip(start, lower, upper),
+        value=jnp.asarray(jnp.inf, start.dtype),
+        gradient=zeros,
+        inverse_hessian=0 * identity if inverse_hessian is None else inverse_hessian,
+        converged=jnp.asarray(False),
+    )
+    carry = (first, zeros, jnp.asarray(first_step, start.dtype), jnp.asarray(0))
+    last = lax.while_loop(lambda c: (c[3] < steps) & ~c[0].converged, step, carry)[0]
+    return last.replace(converged=last.converged & jnp.isfinite(last.value))
+
+
+def _update(inverse_hessian: Array, move: Array, change: Array, identity: Array) -> Array:
+    """The BFGS update, skipped where the step saw no positive curvature."""
+    curvature, change_squared = dot(move, change), dot(change, change)
+    known = jnp.trace(inverse_hessian) > 0
+    before = jnp.where(known, inverse_hessian, identity * curvature / change_squared)
+    image = dot(before, change)
+    half = move * (1 + dot(change, image) / curvature) / 2 - image
+    after = before + (jnp.outer(half, move) + jnp.outer(move, half)) / curvature
+    usable = curvature > 1e-5 * jnp.sqrt(change_squared * dot(move, move))
+    return jnp.where(usable & jnp.isfinite(jnp.sum(after)), after, inverse_hessian)

@@ -1,0 +1,42 @@
+"""Statistics of the unmasked rows, safe at any scale that the dtype can hold."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jbo._core.special import safe_sqrt
+
+
+def _rows(mask: Array, values: Array) -> Array:
+    return mask.reshape(-1, *[1] * (values.ndim - 1))
+
+
+def extremes(values: Array, mask: Array) -> tuple[Array, Array]:
+    """The least and the greatest; zeros if there are no rows."""
+    where = _rows(mask, values)
+    least = jnp.min(values, axis=0, where=where, initial=jnp.inf)
+    greatest = jnp.max(values, axis=0, where=where, initial=-jnp.inf)
+    return jnp.where(mask.any(), least, 0), jnp.where(mask.any(), greatest, 0)
+
+
+def mean(values: Array, mask: Array) -> Array:
+    """Exact for equal values, so that their deviation is zero."""
+    least, _ = extremes(values, mask)
+    count = jnp.maximum(jnp.sum(mask), 1)
+    return least + jnp.sum(jnp.where(_rows(mask, values), values - least, 0) / count, axis=0)
+
+
+def root_mean_square(values: Array, mask: Array) -> Array:
+    values = jnp.where(_rows(mask, values), values, 0)
+    unit = nonzero(jnp.max(jnp.abs(values), axis=0, initial=0))
+    return unit * safe_sqrt(jnp.sum((values / unit) ** 2, axis=0) / jnp.maximum(jnp.sum(mask), 1))
+
+
+def centre_and_scale(values: Array, mask: Array) -> tuple[Array, Array]:
+    """The mean, and the deviation; or for equal values, their size."""
+    centre = mean(values, mask)
+    return centre, nonzero(root_mean_square(values - centre, mask), nonzero(jnp.abs(centre)))
+
+
+def nonzero(scale: Array, fallback: Array | float = 1.0) -> Array:
+    """`scale`, unless ties have made it zero."""
+    return jnp.where(scale > 0, scale, fallback)

@@ -1,0 +1,89 @@
+"""What an acquisition is, and how fantasies and constraints combine with any of them."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jbo._core.pytree import Pytree, static
+from jbo._core.special import log_mean_exp
+from jbo.acquisitions._belief import Belief
+
+
+class Acquisition(Pytree, kw_only=True):
+    """Two stages: `prepare` runs once a proposal, and `score` rates points. Higher is better.
+
+    With `noisy=True`, the values at observed points are fantasised too, in place of their
+    posterior means: that turns expected improvement into noisy expected improvement.
+
+    >>> class Greedy(jbo.acquisitions.Acquisition):
+    ...     def score(self, belief, x):
+    ...         return jbo.predict(belief.posterior, x).mean
+    """
+
+    noisy: bool = static(default=False)
+
+    log_scale: ClassVar[bool] = False
+    """Whether a score is the log of a positive worth; if not, it is signed, in units of gain."""
+    objectives: ClassVar[range] = range(1, 2)
+    """The numbers of objectives that it can handle."""
+    _fantasises: ClassVar[bool] = True
+
+    def prepare(self, belief: Belief) -> Any:
+        """Whatever `score` needs. By default, the belief itself."""
+        return belief
+
+    @abc.abstractmethod
+    def score(self, prepared: Any, x: Array) -> Array:
+        """The scores (n,) or (fantasies, n) of points `x` (n, D)."""
+
+
+class Marginal(Acquisition):
+    """An acquisition of one point's mean and deviation. A subclass gives `value`.
+
+    >>> class Optimism(jbo.acquisitions.Marginal):
+    ...     weight: float = 1.0
+    ...     def value(self, mean, std, best):
+    ...         return mean - best + self.weight * std
+    """
+
+    @abc.abstractmethod
+    def value(self, mean: Array, std: Array, best: Array) -> Array:
+        """The score, elementwise, where higher gains are better and `best` is the one to beat."""
+
+    def score(self, prepared: Belief, x: Array) -> Array:
+        mean, std = prepared.predict(x)
+        return self.value(*jnp.broadcast_arrays(mean[..., 0], std[:, 0], prepared.best[:, None]))
+
+
+def scorer(acquisition: Acquisition, belief: Belief) -> Callable[[Array], Array]:
+    """From points (n, D) to scores (n,): weighted by feasibility, and averaged over fantasies."""
+    prepared = acquisition.prepare(belief)
+
+    def raw(x: Array) -> Array:
+        scores = jnp.atleast_2d(acquisition.score(prepared, x))
+        if scores.shape not in [(1, len(x)), (len(belief.gains), len(x))]:
+            name = type(acquisition).__name__
+            raise ValueError(f"{name} gave scores of shape {scores.shape} for {len(x)} points")
+        return scores
+
+    if belief._constraints is None:
+        average = log_mean_exp if acquisition.log_scale else lambda scores: scores.mean(axis=0)
+        return lambda x: average(raw(x))
+    if acquisition.log_scale:
+        return lambda x: log_mean_exp(raw(x) + belief._log_feasible(x))
+
+    # A signed score cannot be multiplied by a probability, but its excess over the incumbent's can.
+    none_feasible = jnp.isneginf(belief.gains).all(axis=(1, 2))[:, None]
+    baseline = raw(belief.incumbent[None]) - 6 * belief.spread[0] * none_feasible
+    softness = 0.003 * belief.spread[0]
+    return lambda x: log_mean_exp(
+        _log_softplus((raw(x) - baseline) / softness) + belief._log_feasible(x)
+    )
+
+
+def _log_softplus(z: Array) -> Array:
+    return jnp.where(z < -15, z, jnp.log(jax.nn.softplus(jnp.maximum(z, -15))))

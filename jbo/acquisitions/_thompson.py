@@ -1,0 +1,24 @@
+"""Thompson sampling."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from jax import Array
+
+from jbo.acquisitions._base import Acquisition
+from jbo.acquisitions._belief import Belief
+
+
+class Thompson(Acquisition):
+    """The value of one function drawn from the posterior, a new one for each point of a batch.
+
+    >>> strategy = jbo.BayesOpt(acquisition=jbo.acquisitions.Thompson())
+    """
+
+    _fantasises: ClassVar[bool] = False
+
+    def prepare(self, belief: Belief) -> Callable[[Array], Array]:
+        return belief.posterior.draw(belief.key)
+
+    def score(self, prepared: Callable[[Array], Array], x: Array) -> Array:
+        return prepared(x)

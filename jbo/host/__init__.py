@@ -1,0 +1,1 @@
+"""Everything with an effect: sweeps, studies and files."""

@@ -1,0 +1,11 @@
+"""Progress bars."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def progress_bar(progress: bool | None, *, total: int, initial: int, unit: str) -> tqdm:
+    """`progress=None` shows it on a terminal or in a notebook, and keeps it out of logs."""
+    shown = sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
+    return tqdm(total=total, initial=initial, unit=unit, disable=not shown)

@@ -1,0 +1,266 @@
+"""Ask and tell on the host, for objectives that JAX cannot trace."""
+
+import dataclasses
+import logging
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+
+from jbo._core.checks import as_count, as_float
+from jbo.host._float64 import ask_lazily, capacity_for, first_state, in_float64, in_jax_precision
+from jbo.host._progress import progress_bar
+from jbo.host._study_file import StudyFile, with_aux
+from jbo.loop._ask_tell import cancel, observe, tell
+from jbo.loop._records import Outcome, Status, as_outcome
+from jbo.loop._result import Result, result
+from jbo.loop._state import State, resize
+from jbo.spaces import Pool
+from jbo.spaces._named import Named, as_space, labels
+from jbo.strategies import Strategy
+
+_logger = logging.getLogger("jbo")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trial:
+    """A point to evaluate: `x` is a dict of plain values, or an array. `index` is a pool's row."""
+
+    id: int
+    x: Any
+    index: int | None = None
+
+
+class _Exhausted(RuntimeError):
+    pass
+
+
+class Study:
+    """The loop as one mutable object, with no limit on its trials, and labels kept as themselves.
+
+    It keeps and models what it is told in float64, whatever JAX's precision. With `checkpoint`, it
+    saves to that file at every change, and resumes from it.
+
+    >>> study = jbo.Study({"depth": jbo.spaces.Integer(1, 8)}, seed=0)
+    >>> trial = study.ask()
+    >>> study.tell(trial, (trial.x["depth"] - 3) ** 2)
+    >>> study.optimize(lambda x: (x["depth"] - 3) ** 2, budget=8).x
+    {'depth': 3}
+    """
+
+    def __init__(
+        self,
+        space: Any,
+        *,
+        seed: int = 0,
+        strategy: Strategy | None = None,
+        maximize: bool | tuple[bool, ...] = False,
+        num_objectives: int = 1,
+        num_constraints: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._space, self._mutex = as_space(space), threading.RLock()
+        problem = {
+            "maximize": maximize,
+            "num_objectives": num_objectives,
+            "num_constraints": num_constraints,
+        }
+        with in_float64():
+            self._state = first_state(self._space, seed, strategy, **problem)
+            self._file = None if checkpoint is None else StudyFile(checkpoint)
+            if self._file:
+                self._state = self._file.resume(self._state)
+
+    def ask(self) -> Trial:
+        """The next point to try. It raises `RuntimeError` once a finite space is exhausted."""
+        return self.ask_batch(1)[0]
+
+    def ask_batch(self, n: int) -> list[Trial]:
+        """`n` points to try at once; fewer if a finite space runs out."""
+        n = as_count(n, "n")
+        with self._changing():
+            state, trials = ask_lazily(self._with_room(n), n)
+            ids = [i for i in np.asarray(trials.id).tolist() if i >= 0]
+            if not ids:
+                raise _Exhausted("the space is exhausted: every point has been tried or is pending")
+            self._state = state
+        return self._trials(ids)
+
+    def tell(self, trial_or_id: Trial | int, outcome: Any) -> None:
+        """Record a pending trial's value or `Outcome`; NaN marks it failed.
+
+        An `aux` is a number, an array or a dict of them.
+        """
+        with self._changing():
+            state, outcome = _admitting_aux(self._state, as_outcome(outcome), leading=0)
+            self._state = tell(state, self._pending_id(trial_or_id), outcome)
+
+    def cancel(self, trial_or_id: Trial | int) -> None:
+        """Withdraw a pending trial. It teaches nothing, and does not count towards a budget."""
+        with self._changing():
+            self._state = cancel(self._state, self._pending_id(trial_or_id))
+
+    def observe(self, x: Any, outcome: Any) -> None:
+        """Record earlier results: at one point, or at a dict of columns, a DataFrame or rows (n, d)."""
+        with self._changing():
+            outcome = as_outcome(outcome)
+            many = outcome.value.ndim > (len(self._state.maximize) > 1)
+            if isinstance(self._space, Named):
+                x = self._space.in_trace(x, many=many)
+            state = self._with_room(len(outcome.value) if many else 1)
+            state, outcome = _admitting_aux(state, outcome, leading=many)
+            self._state = observe(state, x, outcome)
+
+    @property
+    def pending(self) -> list[Trial]:
+        """The trials that have been asked for, and neither told nor cancelled."""
+        return self._trials(np.flatnonzero(self._status == Status.PENDING).tolist())
+
+    @property
+    def state(self) -> State:
+        """The state for the pure functions, such as `jbo.recommend`, in JAX's precision."""
+        return in_jax_precision(self._state)
+
+    def result(self) -> Result:
+        """What has been found, as NumPy and plain values, with one history row for each trial."""
+        state = self._state
+        with in_float64():
+            found = jax.tree.map(np.array, result(state).replace(state=None))
+        count = int(state.num_trials)
+        history = jax.tree.map(lambda leaf: leaf[:count], found.history)
+        if isinstance(self._space, Named):
+            columns = {name: history.x[name] for name in self._space.parameters}
+            for name, column in (
+                labels(history._choices, columns).items() if history._choices else ()
+            ):
+                columns[name] = np.fromiter(column, object, count)
+            history = history.replace(x=columns, _choices={})
+        best = found._best and {
+            "x": labels(self._space, found.x),
+            "value": float(found.value),
+            "best_so_far": found.best_so_far[:count],
+            "index": None if found.index is None else int(found.index),
+        }
+        return found.replace(
+            found=bool(found.found), history=history, state=in_jax_precision(state), _best=best
+        )
+
+    def optimize(
+        self,
+        fn: Callable[[Any], Any],
+        *,
+        budget: int,
+        catch: type[BaseException] | tuple[type[BaseException], ...] = (),
+        progress: bool | None = None,
+    ) -> Result:
+        """Evaluate `fn(x)`, pending trials first, until `budget` trials have finished in all.
+
+        An exception in `catch` marks the trial failed. Any other, or Ctrl-C, leaves it pending.
+        """
+        budget = as_count(budget, "budget", minimum=0)
+        catch = (catch,) if isinstance(catch, type) else tuple(catch)
+        with progress_bar(
+            progress, total=budget, initial=min(self._finished, budget), unit="trial"
+        ) as bar:
+            while self._finished < budget:
+                try:
+                    trial = (self.pending or [self.ask()])[0]
+                except _Exhausted as error:
+                    warnings.warn(f"stopped after {self._finished} trials: {error}", stacklevel=2)
+                    break
+                try:
+                    outcome = fn(trial.x)
+                except catch as error:
+                    _logger.warning("trial %d failed: %r", trial.id, error)
+                    outcome = np.full(len(self._state.maximize), np.nan)
+                self.tell(trial, outcome)
+                if not bar.disable:
+                    bar.set_postfix_str(self._summary(), refresh=False)
+                    bar.update()
+        return self.result()
+
+    def __repr__(self) -> str:
+        counts = [
+            f"{np.sum(self._status == s)} {s.name.lower()}"
+            for s in Status
+            if s and s in self._status
+        ]
+        return f"Study({', '.join([*counts, self._summary()])})"
+
+    def _summary(self) -> str:
+        found = self.result()
+        if not found.found:
+            return "nothing found yet"
+        if found.history.pareto is not None:
+            return f"{found.history.pareto.sum()} on the Pareto front"
+        return f"best {found.value:.6g}"
+
+    @property
+    def _status(self) -> np.ndarray:
+        return np.asarray(self._state.table.status)
+
+    @property
+    def _finished(self) -> int:
+        return int(np.isin(self._status, (Status.DONE, Status.FAILED)).sum())
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._mutex, in_float64():
+            if self._file:
+                self._file.check_owned()
+            yield
+            if self._file:
+                self._file.save(self._state)
+
+    def _with_room(self, count: int) -> State:
+        needed = int(self._state.num_trials) + count
+        return (
+            self._state
+            if needed <= self._state.capacity
+            else resize(self._state, capacity_for(needed))
+        )
+
+    def _pending_id(self, trial: Trial | int) -> int:
+        number = as_count(
+            trial.id if isinstance(trial, Trial) else trial, "a trial's id", minimum=0
+        )
+        if number >= int(self._state.num_trials):
+            raise ValueError(f"trial {number} is unknown: no such trial was asked for")
+        if (status := Status(self._status[number])) != Status.PENDING:
+            raise ValueError(f"trial {number} is not pending: it is already {status.name.lower()}")
+        return number
+
+    def _trials(self, ids: list[int]) -> list[Trial]:
+        x, codes = jax.tree.map(np.asarray, (self._state.table.x, self._state.table.code))
+        return [
+            Trial(
+                i,
+                labels(self._space, jax.tree.map(lambda column, i=i: column[i], x)),
+                int(codes[i]) if isinstance(self._space, Pool) else None,
+            )
+            for i in ids
+        ]
+
+
+def _admitting_aux(state: State, outcome: Outcome, leading: int) -> tuple[State, Outcome]:
+    """A column for any `aux` that is new, and NaN for any that this outcome lacks."""
+    aux, columns = outcome.aux, state.table.aux
+    if aux is None:
+        return state, outcome
+    if columns is not None and isinstance(aux, Mapping) != isinstance(columns, dict):
+        raise ValueError("aux must be a dict in every outcome of a study, or in none")
+    if not isinstance(aux, Mapping):
+        aux = as_float(aux, "aux")
+        return with_aux(state, aux.shape[leading:]), outcome.replace(aux=aux)
+    aux = {str(name): as_float(value, f"aux[{name!r}]") for name, value in aux.items()}
+    state = with_aux(state, {name: value.shape[leading:] for name, value in aux.items()})
+    rows = outcome.value.shape[:leading]
+    missing = {
+        name: np.full(rows + column.shape[1:], np.nan) for name, column in state.table.aux.items()
+    }
+    return state, outcome.replace(aux=missing | aux)

@@ -1,0 +1,71 @@
+"""A study's checkpoint."""
+
+import os
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jbo.host import _archive
+from jbo.host._checkpoint import KIND, named_leaves, resolved, restore, save
+from jbo.host._lock import Lock
+from jbo.loop._state import State
+
+
+class StudyFile:
+    """In one process the newest study on a path takes it over, as re-running a notebook cell needs."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path, self._token = resolved(path), object()
+        self._lock = Lock.on(self._path)
+
+    def resume(self, fresh: State) -> State:
+        """The saved state if there is one, and otherwise `fresh`."""
+        try:
+            state = self._load(fresh) if self._path.exists() else fresh
+            if state is fresh:
+                self.save(state)  # so that a path that cannot be written fails now
+        except BaseException:
+            del self._lock  # a traceback must not keep the file locked
+            raise
+        self._lock.owner = self._token
+        return state
+
+    def _load(self, fresh: State) -> State:
+        manifest, arrays = _archive.read(self._path, KIND)
+        prefix = "table/aux/"
+        shapes: Any = {
+            k.removeprefix(prefix): v.shape[1:] for k, v in arrays.items() if k.startswith(prefix)
+        }
+        shapes = arrays["table/aux"].shape[1:] if "table/aux" in arrays else shapes or None
+        state = restore(
+            self._path, manifest, arrays, fresh if shapes is None else with_aux(fresh, shapes)
+        )
+        for name, leaf in named_leaves({"keys": fresh.keys, "strategy": fresh.strategy}).items():
+            if (
+                name in arrays
+                and "/_" not in name
+                and not np.array_equal(arrays[name], _archive.to_host(leaf))
+            ):
+                what = "seed" if name == "keys" else name
+                raise ValueError(f"{self._path} does not match: it was made with another {what}")
+        return state
+
+    def check_owned(self) -> None:
+        if self._lock.owner is not self._token:
+            raise RuntimeError(f"a newer Study has taken over {self._path}: use that one")
+
+    def save(self, state: State) -> None:
+        save(self._path, state)
+
+
+def with_aux(state: State, shapes: tuple[int, ...] | dict[str, tuple[int, ...]]) -> State:
+    """The state with `aux` columns of these shapes too, which are NaN until they are told."""
+
+    def column(shape: tuple[int, ...]) -> Any:
+        return jnp.full((state.capacity, *shape), jnp.nan, float)
+
+    aux = state.table.aux
+    if isinstance(shapes, dict):
+        aux = {name: column(shape) for name, shape in shapes.items()} | (aux or {})
+    return state.replace(table=state.table.replace(aux=column(shapes) if aux is None else aux))  # type: ignore[arg-type]

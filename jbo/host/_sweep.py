@@ -1,0 +1,222 @@
+"""Many runs of one function, a chunk at a time, over every device."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.experimental import multihost_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from jbo._core.checks import MAX_BYTES, as_count, check_size, is_concrete
+from jbo._core.pytree import Pytree, as_pytree, take
+from jbo.host._archive import is_key, to_host
+from jbo.host._progress import progress_bar
+from jbo.host._sweep_file import SweepFile
+from jbo.loop._state import State, raise_on_faults
+
+_MAX_LANES = 1024  # runs on one device at once
+_CPU_CHUNK_BYTES = 2**23
+_CPU_CHUNKS = 16  # or more, so that the bar moves and a crash loses little
+
+
+def sweep(
+    fn: Callable[[Any], Any],
+    inputs: Any,
+    *,
+    devices: Sequence[Any] | None = None,
+    chunk_size: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """`jax.vmap(fn)(inputs)`, compiled once and run over `devices`, `chunk_size` runs at a time.
+
+    `inputs` is any pytree whose leaves share a leading axis. Results gather in host memory. With
+    `checkpoint`, a directory, finished chunks are kept there and not run again.
+
+    >>> jbo.sweep(lambda run: run["a"] * run["b"], jbo.grid(a=[1, 2], b=[10, 100])).tolist()
+    [10, 100, 20, 200]
+    """
+    if not is_concrete(inputs):
+        raise TypeError("sweep runs on the host: under jit or vmap, use jax.vmap(fn)")
+    fn, inputs = as_pytree(fn), _as_inputs(inputs)
+    total = len(jax.tree.leaves(inputs)[0])
+    one_input = jax.tree.map(lambda leaf: _spec(leaf.shape[1:], leaf.dtype), inputs)
+    one_output = _call.eval_shape(fn, one_input)
+    blank = jax.eval_shape(_without_keys, one_output)
+    run_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(blank))
+    if total * run_bytes > MAX_BYTES:
+        raise ValueError(
+            f"the results of {total} runs would take {total * run_bytes / 2**30:.3g} GiB, over the "
+            f"limit of {MAX_BYTES // 2**30} GiB: return less from fn, or sweep in parts"
+        )
+    results = [np.empty((total, *leaf.shape), leaf.dtype) for leaf in jax.tree.leaves(blank)]
+
+    devices = list(jax.devices() if devices is None else devices)
+    if not devices:
+        raise ValueError("devices is empty")
+    input_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(one_input))
+    lanes, per_device = _chunking(total, devices, chunk_size, max(run_bytes + input_bytes, 1))
+    file = (
+        None
+        if checkpoint is None
+        else SweepFile(checkpoint, _call.lower(fn, one_input).as_text(), (fn, inputs))
+    )
+    start = file.resume(results) if file else 0
+    with progress_bar(progress, total=total, initial=start, unit="run") as bar:
+        while start < total:
+            stop = min(start + per_device * len(devices), total)
+            chunk = _run_chunk(fn, take(inputs, slice(start, stop)), devices, lanes)
+            for whole, part in zip(results, chunk, strict=True):
+                whole[start:stop] = part
+            if file:
+                file.save(start, stop, chunk)
+            bar.update(stop - start)
+            start = stop
+    return _as_outputs(results, one_output)
+
+
+def grid(**axes: Any) -> dict[str, Any]:
+    """Every combination of the axes' values, as flat arrays. The last keyword varies fastest.
+
+    A value may be a number, an array, a key, or a pytree such as a strategy.
+
+    >>> inputs = jbo.grid(seed=range(2), beta=[1.0, 4.0])
+    >>> inputs["seed"].tolist(), inputs["beta"].tolist()
+    ([0, 0, 1, 1], [1.0, 4.0, 1.0, 4.0])
+    """
+    if not axes:
+        raise TypeError("grid needs at least one axis, such as seed=range(64)")
+    if unsized := [name for name, values in axes.items() if not hasattr(values, "__len__")]:
+        raise TypeError(f"the axis {unsized[0]} must be a list, a range or an array of values")
+    sizes = [len(values) for values in axes.values()]
+    check_size(math.prod(sizes) * len(sizes), f"A grid of shape {sizes}", "use fewer values")
+    indices = np.indices(sizes).reshape(len(sizes), -1)
+    return {
+        name: take(jax.tree.map(jnp.asarray, _stacked(values, name)), index)
+        for (name, values), index in zip(axes.items(), indices, strict=True)
+    }
+
+
+def _stacked(values: Any, name: str) -> Any:
+    """An array from a sequence of numbers or arrays; a stacked pytree from one of pytrees."""
+    if (
+        isinstance(values, list | tuple)
+        and values
+        and (isinstance(values[0], Pytree | Mapping) or is_key(values[0]))
+    ):
+        if len({jax.tree.structure(value) for value in values}) > 1:
+            raise ValueError(
+                f"the values of {name} differ in class or size, so they cannot be stacked: sweep each"
+            )
+        return jax.tree.map(lambda *leaves: jnp.stack(leaves), *values)
+    if is_key(values):
+        return values
+    array = np.asarray(values)
+    if array.dtype.kind in "OSU" or not array.ndim:
+        raise TypeError(f"{name} must hold a number or an array for each run, not {values!r:.80}")
+    return array
+
+
+def _as_inputs(inputs: Any) -> Any:
+    def is_column(node: Any) -> bool:  # a list of arrays is a pytree, as it is for vmap
+        return isinstance(node, list) and not any(getattr(item, "ndim", 0) for item in node)
+
+    inputs = jax.tree.map(lambda leaf: _stacked(leaf, "inputs"), inputs, is_leaf=is_column)
+    if len(lengths := {len(leaf) for leaf in jax.tree.leaves(inputs)}) != 1:
+        raise ValueError(f"inputs must share one leading axis, but have lengths {sorted(lengths)}")
+    return inputs
+
+
+def _spec(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(
+        shape, jax.dtypes.canonicalize_dtype(dtype, allow_extended_dtype=True)
+    )
+
+
+def _chunking(
+    total: int, devices: list[Any], chunk_size: int | None, run_bytes: int
+) -> tuple[int, int]:
+    """The runs that a device has room for, and how many it is given."""
+    share = max(1, math.ceil(total / len(devices)))
+    if chunk_size is not None:
+        lanes = min(
+            math.ceil(as_count(chunk_size, "chunk_size") / len(devices)),
+            1 << (share - 1).bit_length(),
+        )
+        return lanes, lanes
+    if devices[0].platform != "cpu":
+        lanes = math.ceil(share / math.ceil(share / _MAX_LANES))
+        return lanes, lanes
+    lanes = min(max(_CPU_CHUNK_BYTES // run_bytes, 1), _MAX_LANES)
+    return lanes, min(lanes, max(math.ceil(share / _CPU_CHUNKS), 8))
+
+
+def _run_chunk(fn: Any, inputs: Any, devices: list[Any], lanes: int) -> list[np.ndarray]:
+    count, width = len(jax.tree.leaves(inputs)[0]), len(devices)
+    slots = np.arange(lanes * width).reshape(lanes, width).T.ravel()  # dealt round the devices
+    mesh = Mesh(np.array(devices), ("runs",), axis_types=(AxisType.Auto,))
+    counts = (slots < count).reshape(width, lanes).sum(axis=1, dtype=np.int32)
+    padded = take(inputs, np.minimum(slots, count - 1))
+    outputs = _mapped(
+        fn, *jax.device_put((padded, counts), NamedSharding(mesh, PartitionSpec("runs"))), mesh
+    )
+    if mesh.is_multi_process:
+        outputs = multihost_utils.process_allgather(outputs, tiled=True)
+    return [to_host(leaf)[np.argsort(slots)[:count]] for leaf in outputs]
+
+
+@jax.jit
+def _call(fn: Any, one_input: Any) -> Any:
+    return fn(one_input)
+
+
+def _without_keys(tree: Any) -> list[Array]:
+    return [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(tree)]
+
+
+@jax.jit(static_argnums=3)
+def _mapped(fn: Any, inputs: Any, counts: Array, mesh: Mesh) -> list[Array]:
+    def on_device(fn: Any, inputs: Any, count: Array) -> list[Array]:
+        def one(item: Any) -> list[Array]:
+            return _without_keys(_call(fn, item))
+
+        if mesh.devices[0].platform != "cpu":
+            return jax.vmap(one)(inputs)
+
+        # On a CPU, runs are faster in turn: each stays in cache and stops its solvers early.
+        def step(i: Array, outputs: list[Array]) -> list[Array]:
+            return [
+                out.at[i].set(new) for out, new in zip(outputs, one(take(inputs, i)), strict=True)
+            ]
+
+        lanes = len(jax.tree.leaves(inputs)[0])
+        blank = [
+            jnp.zeros((lanes, *s.shape), s.dtype) for s in jax.eval_shape(one, take(inputs, 0))
+        ]
+        return lax.fori_loop(0, count[0], step, blank)
+
+    runs = PartitionSpec("runs")
+    specs = (PartitionSpec(), runs, runs)
+    return jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=runs, check_vma=False)(
+        fn, inputs, counts
+    )
+
+
+def _as_outputs(results: list[np.ndarray], one_output: Any) -> Any:
+    def restored(array: np.ndarray, like: Any) -> Array:
+        if is_key(like):
+            return jax.random.wrap_key_data(array, dtype=like.dtype)
+        return jnp.asarray(array)
+
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        leaves = map(restored, results, jax.tree.leaves(one_output))
+        outputs = jax.tree.structure(one_output).unflatten(leaves)
+    for node in jax.tree.leaves(outputs, is_leaf=lambda node: isinstance(node, State)):
+        if isinstance(node, State):
+            raise_on_faults(node)
+    return outputs

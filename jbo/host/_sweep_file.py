@@ -1,0 +1,50 @@
+"""A sweep's checkpoint: a directory with a file for each finished chunk."""
+
+import hashlib
+import os
+from typing import Any
+
+import jax
+import numpy as np
+
+from jbo.host import _archive
+from jbo.host._checkpoint import resolved
+from jbo.host._lock import Lock
+
+_KIND = "jbo sweep"
+
+
+class SweepFile:
+    def __init__(self, path: str | os.PathLike[str], program: str, inputs: Any) -> None:
+        """`program` is the lowered function, whose text holds its constants."""
+        if jax.process_count() > 1:
+            raise ValueError("a sweep's checkpoint does not support several processes")
+        digest = hashlib.sha256(program.encode())
+        for array in map(_archive.to_host, jax.tree.leaves(inputs)):
+            digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+        self._directory, self._experiment = resolved(path), digest.hexdigest()
+        if self._directory.is_file():
+            raise ValueError(
+                f"{self._directory} is a file, but a sweep's checkpoint is a directory"
+            )
+        self._lock = Lock.on(self._directory / "runs")
+
+    def resume(self, results: list[np.ndarray]) -> int:
+        """Fill in the runs that have finished, and return how many they are."""
+        start = 0
+        while (path := self._directory / f"runs.{start}.npz").exists():
+            manifest, arrays = _archive.read(path, _KIND)
+            if manifest["experiment"] != self._experiment:
+                raise ValueError(
+                    f"{self._directory} belongs to another experiment: the inputs, the function "
+                    "or the version of jbo or JAX differ. Use another path"
+                )
+            for whole, part in zip(results, arrays.values(), strict=True):
+                whole[start : manifest["stop"]] = part
+            start = manifest["stop"]
+        return start
+
+    def save(self, start: int, stop: int, chunk: list[np.ndarray]) -> None:
+        manifest = {"experiment": self._experiment, "stop": stop}
+        arrays = {str(i): array for i, array in enumerate(chunk)}
+        _archive.write(self._directory / f"runs.{start}.npz", _KIND, manifest, arrays)

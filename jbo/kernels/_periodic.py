@@ -1,0 +1,71 @@
+"""The periodic kernel."""
+
+import math
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jbo._core import statistics
+from jbo._core.dataset import Dataset
+from jbo._core.learned import Defaults, Hyperparameter, near
+from jbo.kernels._base import Kernel
+from jbo.kernels._stationary import draw_waves, waves
+
+
+class Periodic(Kernel, kw_only=True):
+    """`variance · exp(-2 Σₖ sin²(π (aₖ - bₖ) / periodₖ) / lengthscaleₖ²)`.
+
+    `period` and `lengthscale` are scalars or (d,). The evidence has many peaks in the period:
+    `None` starts at the data's strongest frequency, and a `Learned` guess is safer.
+
+    >>> kernel = jbo.kernels.Periodic(period=1.0, lengthscale=1.3, variance=2.0)
+    >>> round(float(kernel(jnp.zeros(1), jnp.full(1, 3.0))), 5)
+    2.0
+    """
+
+    lengthscale: Hyperparameter = None
+    variance: Hyperparameter = None
+    period: Hyperparameter = None
+
+    def __post_init__(self) -> None:
+        self._positive("lengthscale")
+        self._variance("variance")
+        self._positive("period")
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        sine = jnp.sin(math.pi * (a - b) / self._per_dimension("period", a))
+        r2 = jnp.sum((sine / self._per_dimension("lengthscale", a)) ** 2)
+        return self._scalar("variance") * jnp.exp(-2 * r2)
+
+    def draw_basis(self, key: Array, size: int, dim: int) -> Any:
+        return draw_waves(key, size, 2 * dim)
+
+    def basis(self, draws: Any, x: Array) -> Array:
+        """This is the RBF kernel, on a circle for each dimension."""
+        angle = 2 * math.pi * x / self._per_dimension("period", x)
+        radius = 1 / self._per_dimension("lengthscale", x)
+        circles = jnp.hstack([radius * jnp.cos(angle), radius * jnp.sin(angle)])
+        return jnp.sqrt(self._scalar("variance")) * waves(draws, circles)
+
+    def with_defaults(self, defaults: Defaults) -> Self:
+        kernel = self
+        if self.period is None:
+            period = _strongest_period(defaults.data)
+            learned = near(period, spread=1.0, least=period / 100, greatest=period * 100)
+            kernel = self.replace(period=learned)
+        ones = jnp.ones(defaults.data.x.shape[1])
+        lengthscale = near(ones, spread=2.0, least=1e-2, greatest=1e3)
+        return Kernel.with_defaults(kernel, defaults.replace(lengthscale=lengthscale))
+
+
+def _strongest_period(data: Dataset) -> Array:
+    """The peak of each input's periodogram (d,), once a linear trend is taken out."""
+    least, greatest = statistics.extremes(data.x, data.mask)
+    span = statistics.nonzero(greatest - least)
+    x = data.mask[:, None] * (data.x - statistics.mean(data.x, data.mask)) / span
+    y = (data.mask * (data.y - statistics.mean(data.y, data.mask)))[:, None]
+    y = y - x * jnp.sum(x * y, axis=0) / statistics.nonzero(jnp.sum(x * x, axis=0))
+    cycles = jnp.linspace(1, jnp.maximum(jnp.sum(data.mask) / 2 - 1, 2), 1024)
+    power = jnp.abs(jnp.sum(y * jnp.exp(2j * math.pi * cycles[:, None, None] * x), axis=1))
+    return span / cycles[jnp.argmax(power, axis=0)]

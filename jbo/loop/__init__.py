@@ -1,0 +1,1 @@
+"""The optimisation loop, as pure functions of an immutable state."""

@@ -1,0 +1,238 @@
+"""The four ways that a state changes."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbo._core.checks import as_array, as_count, is_concrete
+from jbo._core.pytree import take
+from jbo.loop._records import Outcome, Status, Trials, as_outcome
+from jbo.loop._state import (
+    Fault,
+    State,
+    check_state,
+    context_of,
+    domain_of,
+    flagged,
+    plan_for,
+    raise_on_faults,
+)
+from jbo.spaces import Pool
+from jbo.strategies._base import Plan
+
+
+def ask(state: State, n: int = 1) -> tuple[State, Trials]:
+    """Propose `n` points, with `trials.id` (n,) and `trials.x` (n, ...), and mark them pending.
+
+    They keep away from each other and from pending points. An id is -1, which `tell` ignores, if
+    a finite space has no point left, or if under a trace the state has no room.
+
+    >>> state = jbo.init(jbo.spaces.Box([0, 0], [1, 1]), key=jax.random.key(0), capacity=20)
+    >>> state, trials = jbo.ask(state, 3)
+    >>> trials.id.tolist(), trials.x.shape
+    ([0, 1, 2], (3, 2))
+    """
+    check_state(state)
+    after, trials, _ = propose(state, as_count(n, "n"), plan_for(state))
+    return settled(after, state), trials
+
+
+def tell(state: State, ids: Any, outcome: Any) -> State:
+    """Record the results of the pending trials `ids` (n,): values (n,), or an `Outcome` of arrays.
+
+    >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=20)
+    >>> state, trials = jbo.ask(state, 2)
+    >>> float(jbo.result(jbo.tell(state, trials.id, [0.5, 0.25])).value)
+    0.25
+    """
+    check_state(state)
+    ids = _as_ids(ids)
+    return settled(_tell(state, ids.ravel(), as_rows(state, outcome, ids.shape)), state)
+
+
+def cancel(state: State, ids: Any) -> State:
+    """Withdraw the pending trials `ids`. They teach nothing, and their points may come up again.
+
+    >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=2)
+    >>> state, trials = jbo.ask(state)
+    >>> jbo.Status(int(jbo.result(jbo.cancel(state, trials.id)).history.status[0]))
+    <Status.CANCELLED: 4>
+    """
+    check_state(state)
+    return settled(_cancel(state, _as_ids(ids).ravel()), state)
+
+
+def observe(state: State, x: Any, outcome: Any) -> State:
+    """Record results at one point, or at points (n, ...), of the space that jbo did not propose.
+
+    >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=20)
+    >>> jbo.result(jbo.observe(state, [[0.25], [0.5]], [3.0, 4.0])).x.tolist()
+    [0.25]
+    """
+    check_state(state)
+    x = state.space.read(x)
+    shape = jax.tree.leaves(x)[0].shape[: None if isinstance(x, dict) else -1]
+    if len(shape) > 1:
+        raise ValueError(f"x must be one point or a list of points, not an array {shape} of them")
+    x = x if shape else take(x, None)
+    after, outside = _observe(state, x, as_rows(state, outcome, shape))
+    for message, rows in outside.items() if is_concrete(outside) else ():
+        if rows.any():
+            raise ValueError(f"{message}, in row {np.argmax(rows)}")
+    return settled(after, state)
+
+
+def settled(after: State, before: State) -> State:
+    """A compiled step's state, checked, and with the user's own space rather than its narrowed copy."""
+    return raise_on_faults(after).replace(space=before.space)
+
+
+def _as_ids(ids: Any) -> Any:
+    ids = np.asarray(ids) if is_concrete(ids) else jnp.asarray(ids)
+    if ids.ndim > 1 or (ids.size and ids.dtype.kind not in "iu"):
+        raise TypeError(f"ids must be integers (n,), such as trials.id, not {ids!r:.80}")
+    return (
+        ids.clip(-2, 2**31 - 1).astype(np.int32) if ids.dtype == np.int64 else ids.astype(np.int32)
+    )
+
+
+def as_rows(state: State, outcome: Any, shape: tuple[int, ...]) -> Outcome:
+    """The outcome of `shape` trials, with every field as the table's rows."""
+    outcome, table, n = as_outcome(outcome), state.table, shape[0] if shape else 1
+    m, c = table.value.shape[1], table.constraints.shape[1]
+
+    def rows(values: Any, name: str, width: int, setting: str) -> Any:
+        values = as_array(values, name)
+        allowed = (
+            [(n, width)] + [(n,)] * (width == 1) + [(width,)] * (n == 1) + [()] * (n == width == 1)
+        )
+        if values.shape not in allowed:
+            expected = shape + (width,) * (width != 1)
+            raise ValueError(
+                f"{name} must have shape {expected} for {n} trials and {setting}={width}, not {values.shape}"
+            )
+        return values.reshape(n, width)
+
+    value = rows(outcome.value, "value", m, "num_objectives")
+    constraints: Any = outcome.constraints
+    if constraints is None:  # which only a failed trial can do without
+        if c and not (is_concrete(value) and not np.isfinite(value).all(axis=1).any()):
+            raise ValueError(f"the outcome has no constraints, but num_constraints={c}")
+        constraints = np.full((n, c), np.nan)
+    noise: Any = np.zeros(()) if outcome.noise_variance is None else outcome.noise_variance
+    return outcome.replace(
+        value=value,
+        constraints=rows(constraints, "constraints", c, "num_constraints"),
+        noise_variance=rows(
+            noise if noise.ndim else noise + np.zeros((n, m)), "noise_variance", m, "num_objectives"
+        ),
+        aux=_aux_rows(outcome.aux, table.aux, n),
+    )
+
+
+def _aux_rows(aux: Any, columns: Any, n: int) -> Any:
+    if aux is None:
+        return None
+    try:
+        leaves = jax.tree.structure(columns).flatten_up_to(aux) if columns is not None else None
+    except ValueError:
+        leaves = None
+    if leaves is None:
+        like = jax.tree.map(lambda column: column.shape[1:], columns)
+        raise ValueError(f"aux does not have the structure of init's aux_like, {like}")
+
+    def rows(column: Array, leaf: Any) -> Array:
+        leaf, shape = jnp.asarray(leaf), (n, *column.shape[1:])
+        if leaf.shape not in (shape, shape[n == 1 :]) or not np.can_cast(
+            leaf.dtype, column.dtype, "same_kind"
+        ):
+            raise ValueError(
+                f"aux has {leaf.dtype}{leaf.shape} where aux_like gives {column.dtype}{shape}"
+            )
+        return leaf.reshape(shape).astype(column.dtype)
+
+    return jax.tree.map(rows, columns, jax.tree.structure(columns).unflatten(leaves))
+
+
+@jax.jit(static_argnums=1)
+def propose(
+    state: State, count: int, plan: Plan, index: Any = None
+) -> tuple[State, Trials, Array | None]:
+    """`ask`, compiled for `plan`, and the proposal's scores."""
+    context = context_of(state, count, plan, index)
+    proposal = state.strategy.propose(context)
+    if proposal.points.shape != (count, state.space.dim):
+        name, shape = type(state.strategy).__name__, (count, state.space.dim)
+        raise ValueError(f"{name} proposed points of shape {proposal.points.shape}, not {shape}")
+    state = flagged(state, Fault.BAD_PROPOSAL, ~((proposal.points >= 0) & (proposal.points <= 1)))
+    unit, code, found = context._domain.claim(proposal.points.astype(float), context.key)
+    x = state.space.decode(unit, code)
+    state, ids = _append(state.replace(memory=proposal.memory), x, code, found)
+    index = jnp.where(ids < 0, -1, code) if isinstance(state.space, Pool) else None
+    return state, Trials(ids, x, index), proposal.scores
+
+
+@jax.jit
+def _tell(state: State, ids: Array, outcome: Outcome) -> State:
+    finite = jnp.isfinite(jnp.hstack([outcome.value, outcome.constraints])).all(axis=1)
+    noise: Any = outcome.noise_variance
+    bad_noise = (ids != -1) & finite & ~(jnp.isfinite(noise) & (noise >= 0)).all(axis=1)
+    state, ids = _pending_only(
+        flagged(state, Fault.BAD_NOISE, bad_noise), jnp.where(bad_noise, -1, ids)
+    )
+    fields = {name: value for name, value in vars(outcome).items() if value is not None}
+    return _write(state, ids, status=jnp.where(finite, Status.DONE, Status.FAILED), **fields)
+
+
+@jax.jit
+def _cancel(state: State, ids: Array) -> State:
+    return _write(*_pending_only(state, ids), status=jnp.full(len(ids), Status.CANCELLED))
+
+
+@jax.jit
+def _observe(state: State, x: Any, outcome: Outcome) -> tuple[State, dict[str, Array]]:
+    outside = state.space.outside(x)
+    inside = ~jnp.any(jnp.stack(list(outside.values())), axis=0)
+    x = jax.tree.map(lambda new, column: new.astype(column.dtype), x, state.table.x)
+    code = domain_of(state).identify(state.space.encode(x))
+    return _tell(
+        *_append(flagged(state, Fault.OUTSIDE, ~inside), x, code, inside), outcome
+    ), outside
+
+
+def _append(state: State, x: Any, code: Array, wanted: Array) -> tuple[State, Array]:
+    """Add the `wanted` points as pending trials. The others, and any with no room, get id -1."""
+    ids = state.num_trials + jnp.cumsum(wanted, dtype=np.int32) - 1
+    state = flagged(state, Fault.FULL, wanted & (ids >= state.capacity))
+    ids = jnp.where(wanted & (ids < state.capacity), ids, -1)
+    status = jnp.full(len(ids), Status.PENDING)
+    state = _write(state, ids, x=x, unit=state.space.encode(x), code=code, status=status)
+    return state.replace(num_trials=state.num_trials + jnp.sum(ids >= 0, dtype=np.int32)), ids
+
+
+def _pending_only(state: State, ids: Array) -> tuple[State, Array]:
+    """Flag the ids that are neither pending nor -1, and turn them to -1."""
+    known = (ids >= 0) & (ids < state.num_trials)
+    pending = known & (state.table.status[ids] == Status.PENDING)
+    if len(ids) > 1:  # of a repeated id, only the first is still pending
+        order = jnp.arange(len(ids))
+        first = jnp.full(state.capacity, len(ids)).at[ids].min(jnp.where(known, order, len(ids)))
+        pending &= first[ids] == order
+    state = flagged(state, Fault.UNKNOWN_TRIAL, ~known & (ids != -1))
+    return flagged(state, Fault.NOT_PENDING, known & ~pending), jnp.where(pending, ids, -1)
+
+
+def _write(state: State, ids: Array, **columns: Any) -> State:
+    rows = jnp.where(ids < 0, state.capacity, ids)  # JAX would wrap -1 round to the last row
+
+    def written(column: Array, new: Array) -> Array:
+        return column.at[rows].set(new.astype(column.dtype), mode="drop")
+
+    changes = {
+        name: jax.tree.map(written, getattr(state.table, name), new)
+        for name, new in columns.items()
+    }
+    return state.replace(table=state.table.replace(**changes))

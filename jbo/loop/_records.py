@@ -1,0 +1,119 @@
+"""The records that go into the loop and come out of it."""
+
+import enum
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jbo._core.checks import Columns, as_float
+from jbo._core.pytree import Pytree, static
+from jbo.spaces._named import labels
+
+
+class Status(enum.IntEnum):
+    """What `history.status` holds for each trial. Later releases may add to the list.
+
+    >>> jbo.Status(2)
+    <Status.DONE: 2>
+    """
+
+    EMPTY = 0
+    PENDING = 1
+    DONE = 2
+    FAILED = 3
+    CANCELLED = 4
+
+
+class Outcome(Pytree):
+    """One evaluation's result, or with a leading axis, several.
+
+    `value` is a scalar, or (m,) for several objectives; `constraints` (c,) are met at <= 0;
+    `noise_variance` is the value's own, if known; `aux` is any pytree of arrays to keep with the
+    trial. A value or constraint that is not finite marks the trial failed.
+
+    >>> outcome = jbo.Outcome(0.3, constraints=[-1.0], aux={"epochs": 12})
+    """
+
+    value: Array
+    constraints: Array | None
+    noise_variance: Array | None
+    aux: Any
+
+    def __init__(
+        self, value: Any, *, constraints: Any = None, noise_variance: Any = None, aux: Any = None
+    ) -> None:
+        self._set(value=as_float(value, "value"), aux=aux)
+        for name, given in {"constraints": constraints, "noise_variance": noise_variance}.items():
+            self._set(**{name: None if given is None else as_float(given, name)})
+
+
+def as_outcome(outcome: Any) -> Outcome:
+    return outcome if isinstance(outcome, Outcome) else Outcome(outcome)
+
+
+class Trials(Pytree):
+    """Proposed points: `id` (n,), which is -1 where there was none to give, and `x` (n, ...).
+
+    `index` (n,) is the row of a pool, and `None` in any other space.
+    """
+
+    id: Array
+    x: Any
+    index: Array | None
+
+
+class History(Pytree, kw_only=True):
+    """Every trial in id order, in the user's units and sign: one row for each place in the state.
+
+    Until a trial is told its `value` is NaN, and an empty row's `x` is a placeholder. `index` is
+    `None` except with a pool, and `pareto`, the mask of the feasible front, with one objective.
+    """
+
+    id: Array
+    x: Any
+    value: Array
+    status: Array
+    constraints: Array
+    noise_variance: Array
+    aux: Any
+    index: Array | None
+    pareto: Array | None = None
+    _choices: dict[str, Any]  # the parameters whose values stand for labels
+    _columns: Columns = static()
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each trial, and a column for each parameter, with its labels.
+
+        The runs of a sweep are stacked, and numbered by a `run` column.
+        """
+        import pandas as pd
+
+        history = jax.tree.map(np.asarray, self)
+        used = history.status != Status.EMPTY
+        x = jax.tree.map(lambda leaf: leaf[used], history.x)
+        if isinstance(x, dict):
+            x |= labels(self._choices, x) if self._choices else {}
+        else:
+            x = dict(zip(self._columns or [f"x{i}" for i in range(x.shape[1])], x.T, strict=True))
+        fields = {
+            "run": np.cumsum(history.id == 0).reshape(used.shape) - 1 if used.ndim > 1 else None,
+            "id": history.id,
+            "status": np.array([status.name.lower() for status in Status])[history.status],
+            "value": history.value,
+            "constraint": history.constraints,
+            "noise_variance": history.noise_variance if history.noise_variance.any() else None,
+            "pareto": history.pareto,
+            "index": history.index,
+        }
+        for path, leaf in jax.tree_util.tree_leaves_with_path({"aux": history.aux}):
+            fields[jax.tree_util.keystr(path, simple=True, separator=".")] = leaf
+        table = {}
+        for name, leaf in fields.items():
+            if leaf is not None:
+                rows = leaf[used]
+                for at in np.ndindex(rows.shape[1:]):
+                    table["_".join([name, *map(str, at)])] = rows[:, *at]
+        # A parameter that shares a field's name keeps its own column.
+        return pd.DataFrame(table | {f"x.{k}" if k in table else k: v for k, v in x.items()})

@@ -1,0 +1,135 @@
+"""What a state has found."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jbo._core import pareto
+from jbo._core.checks import as_array, check_type
+from jbo._core.pytree import Pytree, take
+from jbo.loop._records import History, Status
+from jbo.loop._state import State, raise_on_faults, signs_of
+from jbo.spaces import Categorical, Pool
+
+_MAX_HYPERVOLUME_WORK = 10**10
+
+
+class Result(Pytree, kw_only=True):
+    """The best feasible observation, `x` and its `value`, with the `history` and the `state`.
+
+    If there is none, `found` is false and `value` is NaN. `best_so_far` (capacity,) is NaN until
+    the first. With a pool, `index` is the best row. With several objectives there is no single
+    best, so these raise: read `history.pareto`, or `hypervolume`.
+    """
+
+    found: Array
+    history: History
+    state: State
+    _best: dict[str, Any] | None
+
+    def _single(self, name: str) -> Any:
+        if self._best is None:
+            raise ValueError(f"with several objectives there is no best {name}: use history.pareto")
+        return self._best[name]
+
+    @property
+    def x(self) -> Any:
+        return self._single("x")
+
+    @property
+    def value(self) -> Array:
+        return self._single("value")
+
+    @property
+    def best_so_far(self) -> Array:
+        return self._single("best_so_far")
+
+    @property
+    def index(self) -> Array | None:
+        return self._single("index")
+
+    def hypervolume(self, reference: Any) -> Array:
+        """The volume between the feasible front and `reference` (m,), in the user's units."""
+        reference, value = as_array(reference, "reference"), self.history.value
+        if self.history.pareto is None or reference.shape != value.shape[-1:]:
+            count = len(self.state.maximize)
+            raise ValueError(
+                f"a hypervolume needs several objectives and a reference for each: there are {count}, and reference has shape {reference.shape}"
+            )
+        rows, count = value.shape[-2:]
+        if rows ** (count - 1) > _MAX_HYPERVOLUME_WORK:
+            raise ValueError(
+                f"{rows} trials of {count} objectives are over the limit for a hypervolume: trials^(objectives - 1) <= 1e10"
+            )
+        signs = signs_of(self.state)
+        return _hypervolume(
+            jnp.where(self.history.pareto[..., None], signs * value, -jnp.inf), signs * reference
+        )
+
+    def __repr__(self) -> str:
+        if self._best is None:
+            return f"Result({self.history.pareto.sum(axis=-1)} trials on the Pareto front)"  # type: ignore[union-attr]
+        return f"Result(value={self.value}, x={self.x})"
+
+
+_hypervolume = jax.jit(jnp.vectorize(pareto.hypervolume, signature="(n,m),(m)->()"))
+
+
+def result(state: State) -> Result:
+    """What `state` has found. A stack of states, as from `vmap`, gives a stack of results.
+
+    >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=3)
+    >>> jbo.result(jbo.observe(state, [0.5, 0.25, 1.0], [2.0, 1.0, 4.0])).best_so_far.tolist()
+    [2.0, 1.0, 1.0]
+    """
+    check_type(state, State, "state")
+    return _result(raise_on_faults(state)).replace(state=state)
+
+
+def is_feasible(state: State) -> Array:
+    return (state.table.status == Status.DONE) & (state.table.constraints <= 0).all(axis=1)
+
+
+def point_at(state: State, row: Array, found: Array) -> Any:
+    """A trial's point; NaN, where its type has one, if nothing was found."""
+    x = take(state.table.x, row)
+    return jax.tree.map(lambda v: jnp.where(found, v, jnp.nan) if v.dtype.kind == "f" else v, x)
+
+
+@jax.jit
+def _result(state: State) -> Result:
+    if state.num_trials.ndim:
+        return jax.vmap(_result)(state)
+    table, space, feasible, signs = state.table, state.space, is_feasible(state), signs_of(state)
+    gains, found = jnp.where(feasible[:, None], signs * table.value, -jnp.inf), feasible.any()
+    objectives = 0 if len(signs) == 1 else slice(None)
+    parameters = getattr(space, "parameters", {})
+    history = History(
+        id=jnp.arange(state.capacity, dtype=np.int32),
+        x=table.x,
+        value=table.value[:, objectives],
+        status=table.status,
+        constraints=table.constraints,
+        noise_variance=table.noise_variance[:, objectives],
+        aux=table.aux,
+        index=table.code if isinstance(space, Pool) else None,
+        _choices={
+            k: p for k, p in parameters.items() if isinstance(p, Categorical) and not p.numeric
+        },
+        _columns=getattr(space, "columns", None),
+    )
+    if len(signs) > 1:
+        history = history.replace(pareto=pareto.non_dominated(gains))
+        return Result(found=found, history=history, state=None, _best=None)  # type: ignore[arg-type]
+    row, record = jnp.argmax(gains[:, 0]), lax.cummax(gains[:, 0])
+    best_so_far = jnp.where(record > -jnp.inf, signs[0] * record, jnp.nan)
+    best = {
+        "x": point_at(state, row, found),
+        "value": best_so_far[-1],
+        "best_so_far": best_so_far,
+        "index": None if history.index is None else jnp.where(found, history.index[row], -1),
+    }
+    return Result(found=found, history=history, state=None, _best=best)  # type: ignore[arg-type]

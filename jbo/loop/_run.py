@@ -1,0 +1,219 @@
+"""The loop itself: a scan over ask, evaluate, tell."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jbo._core.checks import as_count, is_concrete
+from jbo._core.pytree import Pytree, as_pytree, each, static
+from jbo.loop._ask_tell import propose, settled, tell
+from jbo.loop._records import Outcome, Status, Trials, as_outcome
+from jbo.loop._result import Result, result
+from jbo.loop._state import State, check_state, init, plan_for
+from jbo.loop._surrogate import fitted_to, surrogate_of
+from jbo.models._base import Predictor
+from jbo.spaces._named import as_space
+from jbo.spaces._space import Space
+from jbo.strategies._base import Plan, Strategy
+
+_USE_STUDY = (
+    "For an objective that JAX cannot trace, use jbo.Study(space).optimize(fn, budget=...)."
+)
+
+
+class Step(Pytree, kw_only=True):
+    """What `run` gives to `record`. A field that is not used costs nothing."""
+
+    posterior: Predictor
+    """The model behind the proposal, in the user's units, as from `jbo.surrogate`."""
+    proposal: Trials
+    acquisition_value: Array
+    """(batch_size,); NaN where no acquisition chose the point."""
+    outcome: Outcome
+
+
+def run(
+    fn: Callable[..., Any],
+    state: State,
+    *,
+    num_steps: int,
+    batch_size: int = 1,
+    args: tuple[Any, ...] = (),
+    has_key: bool = False,
+    record: Callable[[Step], Any] | None = None,
+) -> tuple[State, Any]:
+    """`num_steps` of `ask(state, batch_size)`, `fn` and `tell`, as one `lax.scan`.
+
+    `fn(x, *args)`, or `fn(x, key, *args)` with `has_key`, takes one point and returns a value or
+    an `Outcome`. `record` takes a step's `.posterior`, `.proposal`, `.acquisition_value` and
+    `.outcome`; what it returns is stacked into the trace, which is otherwise `None`.
+
+    >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=20)
+    >>> state, trace = jbo.run(jnp.sum, state, num_steps=15, record=lambda step: step.proposal.x)
+    >>> trace.shape
+    (15, 1, 1)
+    """
+    check_state(state)
+    num_steps, batch_size = (
+        as_count(num_steps, "num_steps", minimum=0),
+        as_count(batch_size, "batch_size"),
+    )
+    pending = True
+    if is_concrete(status := state.table.status):
+        status = np.asarray(status)
+        pending, needed = (
+            Status.PENDING in status,
+            np.count_nonzero(status) + num_steps * batch_size,
+        )
+        points = (
+            jax.eval_shape(type(state.space).listing, state.space)
+            if needed > state.capacity
+            else None
+        )
+        if needed > state.capacity and (points is None or len(points) > state.capacity):
+            raise ValueError(
+                f"{needed} trials exceed the capacity of {state.capacity}: use jbo.resize"
+            )
+    objective = _objective(fn, args, has_key)
+    plan, record = plan_for(state, pending=pending), record and as_pytree(record)
+    after, trace = _scan(objective, state, record, num_steps, batch_size, plan)
+    return settled(after, state), trace
+
+
+def minimize(
+    fn: Callable[..., Any],
+    space: Any,
+    *,
+    key: Array,
+    budget: int,
+    strategy: Strategy | None = None,
+    batch_size: int = 1,
+    args: tuple[Any, ...] = (),
+    has_key: bool = False,
+) -> Result:
+    """Search `space` for the least value of `fn`, in `budget` evaluations: `init`, `run`, `result`.
+
+    `fn` is as for `run`; what it returns sets the number of objectives and of constraints. A call
+    with the same `fn` and shapes compiles nothing, so pass what varies through `args`.
+
+    >>> def bowl(x):
+    ...     return jnp.sum((x - 0.3) ** 2)
+    >>> found = jbo.minimize(bowl, jbo.spaces.Box([0, 0], [1, 1]), key=jax.random.key(0), budget=30)
+    >>> bool(found.value < 1e-3)
+    True
+    """
+    return _optimize(_objective(fn, args, has_key), space, key, budget, strategy, batch_size, False)
+
+
+def maximize(
+    fn: Callable[..., Any],
+    space: Any,
+    *,
+    key: Array,
+    budget: int,
+    strategy: Strategy | None = None,
+    batch_size: int = 1,
+    args: tuple[Any, ...] = (),
+    has_key: bool = False,
+) -> Result:
+    """As `minimize`, for the greatest value.
+
+    >>> found = jbo.maximize(jnp.sum, jbo.spaces.Box([0], [1]), key=jax.random.key(0), budget=15)
+    >>> found.x.tolist()
+    [1.0]
+    """
+    return _optimize(_objective(fn, args, has_key), space, key, budget, strategy, batch_size, True)
+
+
+class _Objective(Pytree):
+    fn: Callable[..., Any]
+    args: tuple[Any, ...]
+    has_key: bool = static()
+
+    def __call__(self, x: Any, key: Array) -> Outcome:
+        try:
+            returned = self.fn(x, *[key] * self.has_key, *self.args)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            raise TypeError(
+                f"fn cannot be traced ({type(error).__name__}). {_USE_STUDY}"
+            ) from error
+        except Exception as error:
+            error.add_note(f"jbo was tracing fn. {_USE_STUDY}")
+            raise
+        return jax.tree.map(jnp.asarray, as_outcome(returned))
+
+
+def _objective(fn: Callable[..., Any], args: Any, has_key: bool) -> _Objective:
+    if isinstance(fn, _Objective):
+        return fn
+    if not callable(fn):
+        raise TypeError(f"fn must be a function of one point, not {fn!r:.80}")
+    if not isinstance(args, tuple | list):
+        raise TypeError(f"args must be a tuple, such as (data,), not {type(args).__name__}")
+    return _Objective(as_pytree(fn), tuple(args), bool(has_key))
+
+
+def _optimize(
+    objective: _Objective,
+    space: Any,
+    key: Array,
+    budget: int,
+    strategy: Strategy | None,
+    batch_size: int,
+    maximize: bool,
+) -> Result:
+    budget, batch_size = as_count(budget, "budget"), as_count(batch_size, "batch_size")
+    if budget % batch_size:
+        raise ValueError(f"budget={budget} must be a multiple of batch_size={batch_size}")
+    space = as_space(space)
+    space.check_precision()
+    like = _evaluate_anywhere.eval_shape(objective, space)
+    if like.value.ndim > 1 or like.value.size == 0:
+        raise ValueError(
+            f"fn must return a scalar, or a vector of objectives, not shape {like.value.shape}"
+        )
+    state = init(
+        space,
+        key=key,
+        capacity=budget,
+        strategy=strategy,
+        maximize=maximize,
+        num_objectives=like.value.size,
+        num_constraints=0 if like.constraints is None else like.constraints.size,
+        aux_like=jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like.aux),
+    )
+    return result(run(objective, state, num_steps=budget // batch_size, batch_size=batch_size)[0])
+
+
+@jax.jit
+def _evaluate_anywhere(objective: _Objective, space: Space) -> Outcome:
+    return objective(space.decode(jnp.zeros(space.dim), jnp.zeros((), int)), jax.random.key(0))
+
+
+@jax.jit(static_argnums=(3, 4))
+def _scan(
+    objective: _Objective, state: State, record: Any, num_steps: int, batch_size: int, plan: Plan
+) -> tuple[State, Any]:
+    def evaluate(x: Any, trial: Array) -> Outcome:
+        outcome = objective(x, jax.random.fold_in(state.keys[2], trial))
+        if outcome.noise_variance is None or outcome.noise_variance.ndim:
+            return outcome
+        return outcome.replace(noise_variance=jnp.full_like(outcome.value, outcome.noise_variance))
+
+    def step(before: State, _: None) -> tuple[State, Any]:
+        asked, trials, scores = propose(before, batch_size, plan)
+        outcome = each(evaluate, trials.x, trials.id)
+        told = tell(asked, trials.id, outcome)
+        if record is None:
+            return told, None
+        posterior = surrogate_of(asked, fitted_to(asked, 0))
+        scores = jnp.full(batch_size, jnp.nan) if scores is None else scores
+        return told, record(
+            Step(posterior=posterior, proposal=trials, acquisition_value=scores, outcome=outcome)
+        )
+
+    return lax.scan(step, state, length=num_steps)

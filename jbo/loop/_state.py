@@ -1,0 +1,278 @@
+"""The state: its table of trials, its error flags, and how it is made and resized."""
+
+import enum
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbo._core.checks import as_count, as_key, check_size, check_type, is_concrete
+from jbo._core.pytree import Pytree, static
+from jbo.loop._records import Status
+from jbo.spaces._domain import Domain
+from jbo.spaces._named import as_space
+from jbo.spaces._space import Space
+from jbo.strategies._base import Context, Plan, Strategy
+from jbo.strategies._bayes import BayesOpt
+
+_FIRST_STAGE = 64  # rows that the model reads until there are more; then twice as many, and so on
+_MAX_PENDING = 64
+
+
+class Fault(enum.IntEnum):
+    """The bits of `State.faults`."""
+
+    FULL = 1
+    UNKNOWN_TRIAL = 2
+    NOT_PENDING = 4
+    BAD_NOISE = 8
+    OUTSIDE = 16
+    BAD_PROPOSAL = 32
+
+
+_MESSAGES = {
+    Fault.FULL: "there are more trials than the state's capacity: use jbo.resize",
+    Fault.UNKNOWN_TRIAL: "an id is unknown: no such trial was asked for",
+    Fault.NOT_PENDING: "a trial is not pending: it was already told or cancelled",
+    Fault.BAD_NOISE: "a noise_variance is negative or not finite",
+    Fault.OUTSIDE: "an observed point is outside the space",
+    Fault.BAD_PROPOSAL: "the strategy proposed a point that is NaN or outside the unit cube",
+}
+
+
+class Table(Pytree, kw_only=True):
+    """Row i is trial i."""
+
+    x: Any
+    unit: Array  # x's coordinates, so that a step need not encode every row again
+    code: Array
+    status: Array
+    value: Array  # (capacity, objectives)
+    constraints: Array
+    noise_variance: Array
+    aux: Any
+
+
+class State(Pytree, kw_only=True):
+    """Everything that the loop knows. Read it through `jbo.result`."""
+
+    space: Space
+    strategy: Strategy
+    maximize: tuple[bool, ...] = static()
+    keys: Array  # for the design, the strategy and the objective; each is folded with a trial's id
+    table: Table
+    num_trials: Array
+    memory: Any
+    faults: Array
+
+    @property
+    def capacity(self) -> int:
+        """How many trials there is room for."""
+        return self.table.status.shape[-1]
+
+    def __repr__(self) -> str:
+        return f"State({self.num_trials} of {self.capacity} trials, {type(self.strategy).__name__})"
+
+
+def init(
+    space: Any,
+    *,
+    key: Array,
+    capacity: int,
+    strategy: Strategy | None = None,
+    maximize: bool | tuple[bool, ...] = False,
+    num_objectives: int = 1,
+    num_constraints: int = 0,
+    aux_like: Any = None,
+) -> State:
+    """An empty state with room for `capacity` trials.
+
+    `maximize` is one flag, or one for each objective. `aux_like` is an example of one trial's `aux`.
+
+    >>> jbo.init(jbo.spaces.Box([0, 0], [1, 1]), key=jax.random.key(0), capacity=20)
+    State(0 of 20 trials, BayesOpt)
+    """
+    space, capacity = as_space(space), as_count(capacity, "capacity")
+    space.check_precision()
+    strategy = BayesOpt() if strategy is None else strategy
+    check_type(strategy, Strategy, "strategy")
+    directions = _directions(maximize, as_count(num_objectives, "num_objectives"))
+    num_constraints = as_count(num_constraints, "num_constraints", minimum=0)
+    state = _first_state(
+        space,
+        _with_float_settings(strategy),
+        as_key(key),
+        aux_like,
+        directions,
+        num_constraints,
+        capacity,
+    )
+    with jax.ensure_compile_time_eval():  # so that `run`, even under jit, sees nothing is pending
+        status = jnp.asarray(np.zeros(capacity, np.int32))
+    # The user's own space, whose bounds have not been narrowed.
+    return state.replace(space=space, table=state.table.replace(status=status))
+
+
+def _directions(maximize: Any, count: int) -> tuple[bool, ...]:
+    flags = tuple(maximize) if isinstance(maximize, tuple | list) else (maximize,) * count
+    if len(flags) != count or not all(isinstance(flag, bool | np.bool_) for flag in flags):
+        raise ValueError(
+            f"maximize must be True, False or one of them for each of the num_objectives={count}, "
+            f"not {maximize!r}"
+        )
+    return tuple(map(bool, flags))
+
+
+def _with_float_settings(strategy: Strategy) -> Strategy:
+    """So that `weight=2` in a user's own component compiles nothing after `weight=2.0`."""
+    return jax.tree.map(lambda x: np.array(float(x)) if type(x) in (int, float) else x, strategy)
+
+
+@jax.jit(static_argnums=(4, 5, 6))
+def _first_state(
+    space: Space,
+    strategy: Strategy,
+    key: Array,
+    aux_like: Any,
+    maximize: tuple[bool, ...],
+    num_constraints: int,
+    capacity: int,
+) -> State:
+    state = State(
+        space=space,
+        strategy=strategy,
+        maximize=maximize,
+        keys=jax.random.split(key, 3),
+        table=empty_table(space, capacity, len(maximize), num_constraints, aux_like),
+        num_trials=jnp.zeros((), np.int32),
+        memory=None,
+        faults=jnp.zeros((), np.int32),
+    )
+    return state.replace(memory=first_memory(state))
+
+
+def first_memory(state: State) -> Any:
+    memory = state.strategy.init(context_of(state, 1, plan_for(state)))
+    return jax.tree.map(
+        lambda leaf: jnp.array(leaf, jnp.result_type(leaf)), memory
+    )  # no weak types
+
+
+def empty_table(space: Space, rows: int, objectives: int, constraints: int, aux_like: Any) -> Table:
+    aux_size = sum(jnp.size(leaf) for leaf in jax.tree.leaves(aux_like))
+    width = 2 * space.dim + 2 * objectives + constraints + aux_size + 2
+    check_size(rows * width, f"A capacity or budget of {rows}", "use a smaller one, or less aux")
+
+    def aux_column(leaf: Array) -> Array:
+        blank = jnp.nan if jnp.issubdtype(leaf.dtype, jnp.floating) else 0
+        return jnp.full((rows, *leaf.shape), blank, leaf.dtype)
+
+    unit, code = jnp.full((rows, space.dim), 0.5, float), jnp.zeros(rows, np.int32)
+    return Table(
+        x=space.decode(unit, code),
+        unit=unit,
+        code=code - 1,
+        status=jnp.zeros(rows, np.int32),
+        value=jnp.full((rows, objectives), jnp.nan, float),
+        constraints=jnp.full((rows, constraints), jnp.nan, float),
+        noise_variance=jnp.zeros((rows, objectives)),
+        aux=jax.tree.map(aux_column, aux_like),
+    )
+
+
+def resize(state: State, capacity: int) -> State:
+    """The same state with room for `capacity` trials, which must hold those that it has.
+
+    >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=20)
+    >>> jbo.resize(state, 40).capacity
+    40
+    """
+    check_state(state)
+    capacity = as_count(capacity, "capacity")
+    if is_concrete(state.num_trials) and state.num_trials > capacity:
+        raise ValueError(f"a capacity of {capacity} cannot hold {state.num_trials} trials")
+    return _resize(state, capacity).replace(space=state.space)
+
+
+@jax.jit(static_argnums=1)
+def _resize(state: State, capacity: int) -> State:
+    old = state.table
+    aux_like = jax.tree.map(lambda leaf: leaf[0], old.aux)
+    table = empty_table(
+        state.space, capacity, old.value.shape[1], old.constraints.shape[1], aux_like
+    )
+
+    def copied(new: Array, old: Array) -> Array:
+        if new.shape == old.shape:
+            return old
+        return new.at[: len(old)].set(old[:capacity])
+
+    resized = flagged(state, Fault.FULL, state.num_trials > capacity).replace(
+        table=jax.tree.map(copied, table, old), num_trials=jnp.minimum(state.num_trials, capacity)
+    )
+    return resized.replace(memory=jax.tree.map(copied, first_memory(resized), state.memory))
+
+
+def signs_of(state: State) -> Array:
+    return jnp.where(np.array(state.maximize), 1, -1).astype(float)
+
+
+def domain_of(state: State) -> Domain:
+    status = state.table.status
+    return Domain(
+        state.space, state.table.code, (status != Status.EMPTY) & (status != Status.CANCELLED)
+    )
+
+
+def context_of(state: State, count: int, plan: Plan, index: Any = None) -> Context:
+    """`index` picks the key and the place in the design; it is the next id unless given."""
+    table, index = state.table, state.num_trials if index is None else index
+    done = table.status == Status.DONE
+    return Context(
+        key=jax.random.fold_in(state.keys[1], index),
+        count=count,
+        memory=state.memory,
+        num_trials=state.num_trials,
+        x=table.unit,
+        gains=jnp.where(done[:, None], signs_of(state) * table.value, 0),
+        constraints=jnp.where(done[:, None], table.constraints, 0),
+        noise_variance=jnp.where(done[:, None], table.noise_variance, 0),
+        done=done,
+        failed=table.status == Status.FAILED,
+        pending=table.status == Status.PENDING,
+        _signs=signs_of(state),
+        _design_key=state.keys[0],
+        _design_index=index,
+        _domain=domain_of(state),
+        _plan=plan,
+    )
+
+
+def plan_for(state: State, *, pending: bool = True) -> Plan:
+    """Stages of doubling size, so that an early step does not pay for all the rows."""
+    rows = [0, _FIRST_STAGE]
+    while 1.5 * rows[-1] < state.capacity:
+        rows.append(2 * rows[-1])
+    slots = (0, min(state.capacity, _MAX_PENDING)) if pending else (0,)
+    return Plan((*rows[:-1], state.capacity), slots)
+
+
+def flagged(state: State, fault: Fault, happened: Array) -> State:
+    return state.replace(faults=state.faults | (jnp.any(happened) * np.int32(fault)))
+
+
+def raise_on_faults(state: State) -> State:
+    if is_concrete(state.faults):
+        faults = np.bitwise_or.reduce(np.asarray(state.faults), axis=None)
+        if faults:
+            raise ValueError("; ".join(text for fault, text in _MESSAGES.items() if faults & fault))
+    return state
+
+
+def check_state(state: State) -> None:
+    check_type(state, State, "state")
+    raise_on_faults(state)
+    if state.num_trials.ndim:
+        raise ValueError(f"state is a stack of shape {state.num_trials.shape}: use jax.vmap")

@@ -1,0 +1,144 @@
+"""How an acquisition is maximised. A space small enough to list is scored whole instead."""
+
+import abc
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jbo._core.checks import as_count
+from jbo._core.pytree import Pytree, static
+from jbo._core.solver import bfgs
+from jbo.spaces._domain import Domain
+
+__all__ = ["Maximizer", "MultiStart", "Search"]
+
+_COORDINATES_MOVED = 20  # at most, on average, in a candidate near the incumbent
+_DISCRETE_ROUNDS, _NEIGHBOURS = 4, 32
+
+
+class Search(Pytree, kw_only=True):
+    """What a maximiser is given. Points are in the unit cube, one coordinate a parameter."""
+
+    key: Array
+    score: Callable[[Array], Array] = static()
+    """From points (n, d) to scores (n,), differentiably. Discrete coordinates are rounded."""
+    lower: Array
+    upper: Array
+    incumbent: Array
+    """The best point so far, (d,)."""
+    _domain: Domain
+
+    def is_new(self, points: Array) -> Array:
+        """Which of `points` (n, d) have not been tried."""
+        return self._domain.is_new(points)
+
+
+class Maximizer(Pytree):
+    """A subclass gives `__call__`, from a `Search` to its best point (d,).
+
+    >>> class BestOfRandom(jbo.maximizers.Maximizer):
+    ...     def __call__(self, search):
+    ...         shape = (1000, len(search.lower))
+    ...         points = jax.random.uniform(search.key, shape, float, search.lower, search.upper)
+    ...         return points[jnp.argmax(search.score(points))]
+    """
+
+    @abc.abstractmethod
+    def __call__(self, search: Search) -> Array: ...
+
+
+class MultiStart(Maximizer, kw_only=True):
+    """Score random candidates, then climb from a few by gradients and by discrete moves.
+
+    Half the candidates cover the space; half lie near the incumbent, at distances from 0.003 to
+    0.6, and move about 20 of its coordinates at most. The best of each of `num_starts` groups,
+    from near to far, takes up to `steps` quasi-Newton steps. The best untried point wins.
+
+    >>> maximizer = jbo.maximizers.MultiStart(num_candidates=2048, num_starts=16, steps=30)
+    """
+
+    num_candidates: int = static(default=256)
+    num_starts: int = static(default=4)
+    steps: int = static(default=10)
+
+    def __post_init__(self) -> None:
+        starts = as_count(self.num_starts, "num_starts")
+        self._set(num_starts=starts, steps=as_count(self.steps, "steps", minimum=0))
+        self._set(num_candidates=as_count(self.num_candidates, "num_candidates", minimum=starts))
+
+    def __call__(self, search: Search) -> Array:
+        levels = search._domain.space.levels
+        groups = self._candidates(search).reshape(self.num_starts, -1, len(levels))
+        points, scores = _best_of_each(search, groups)
+        if levels.any():
+            points, scores = _climb_by_moves(search, points, scores)
+        if not levels.all() and self.steps:
+            climbed, heights = jax.vmap(lambda x: self._climb_by_gradient(search, x))(points)
+            points, scores = jnp.vstack([climbed, points]), jnp.append(heights, scores)
+        # A last resort, for when every climb ends on a point that has been tried.
+        points, scores = jnp.vstack([groups[-1, -1], points]), jnp.append(-jnp.inf, scores)
+        return points[jnp.argmax(jnp.where(search.is_new(points), scores, -jnp.inf))]
+
+    def _candidates(self, search: Search) -> Array:
+        count, space = (
+            self.num_candidates // self.num_starts * self.num_starts,
+            search._domain.space,
+        )
+        near = count // 2
+        bits = jax.random.bits(search.key, (count, space.dim), np.uint32)
+        position, chance = (bits >> 12) / 2**20, (bits[:near] & 0xFFF) / 2**12
+        anywhere = search.lower + (search.upper - search.lower) * position
+        radius = np.geomspace(0.003, 0.6, near)[:, None]
+        nearby = search.incumbent + radius * (2 * position[:near] - 1)
+        if space.unordered.any():
+            nearby = jnp.where(space.unordered, search.incumbent, nearby)
+            nearby = jnp.where(space.unordered & (chance < radius), anywhere[:near], nearby)
+        if space.dim > _COORDINATES_MOVED:
+            nearby = jnp.where(chance < _COORDINATES_MOVED / space.dim, nearby, search.incumbent)
+        return jnp.vstack([jnp.clip(nearby, search.lower, search.upper), anywhere[near:]])
+
+    def _climb_by_gradient(self, search: Search, start: Array) -> tuple[Array, Array]:
+        found = bfgs(
+            lambda point: -search.score(point[None])[0],
+            start,
+            (search.lower, search.upper),
+            steps=self.steps,
+            first_step=jnp.clip(0.3 * jnp.max(jnp.abs(start - search.incumbent)), 1e-3, 0.1),
+            max_step=0.5,
+            tolerance=1e-3,
+        )
+        return found.x, -found.value
+
+
+def _best_of_each(search: Search, groups: Array) -> tuple[Array, Array]:
+    """The best point of each group in (groups, size, d), and its score."""
+    points = groups.reshape(-1, groups.shape[-1])
+    scores = search.score(points)
+    usable = ~jnp.isnan(scores)
+    if search._domain.space.levels.all():  # no gradient step will move these off a repeat
+        usable &= search.is_new(points)
+    scores = jnp.where(usable, scores, -jnp.inf).reshape(groups.shape[:2])
+    return groups[jnp.arange(len(groups)), jnp.argmax(scores, axis=1)], jnp.max(scores, axis=1)
+
+
+def _climb_by_moves(search: Search, points: Array, scores: Array) -> tuple[Array, Array]:
+    """Change one discrete coordinate at a time: to any category, or by a step of any size."""
+    space = search._domain.space
+    discrete, levels = np.flatnonzero(space.levels), np.maximum(space.levels, 1).astype(float)
+
+    def round_(best: tuple[Array, Array], draws: Array) -> tuple[tuple[Array, Array], None]:
+        which, size, side = draws[..., None]
+        here = best[0][:, None]
+        step = jnp.sign(side - 0.5) * levels ** (size**2 - 1)
+        there = jnp.clip(jnp.where(space.unordered, size, here + step), search.lower, search.upper)
+        moved = jnp.asarray(discrete)[(which * len(discrete)).astype(int)] == jnp.arange(space.dim)
+        found, heights = _best_of_each(search, jnp.where(moved, there, here))
+        better = heights > best[1]
+        return (jnp.where(better[:, None], found, best[0]), jnp.maximum(heights, best[1])), None
+
+    shape = (_DISCRETE_ROUNDS, 3, len(points), _NEIGHBOURS)
+    draws = jax.random.uniform(jax.random.fold_in(search.key, 1), shape)
+    return lax.scan(round_, (points, scores), draws)[0]

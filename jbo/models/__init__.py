@@ -1,0 +1,7 @@
+"""Priors over functions, and the posteriors that they give."""
+
+from jbo.models._base import Model, Posterior
+from jbo.models._gp import GaussianProcess
+from jbo.models._linear import BayesianLinear
+
+__all__ = ["BayesianLinear", "GaussianProcess", "Model", "Posterior"]

@@ -1,0 +1,144 @@
+"""Learn hyperparameters by maximising the evidence."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jbo._core import statistics
+from jbo._core.checks import as_count, check_type, float_dtype, is_concrete
+from jbo._core.dataset import Dataset
+from jbo._core.learned import Coordinates, Defaults, Learned, check_starts, near, unfitted
+from jbo._core.pytree import Pytree, select, take
+from jbo._core.solver import bfgs
+from jbo.models._base import Model
+from jbo.models._regression import condition
+
+M = TypeVar("M", bound=Model)
+
+_MAX_COORDINATES = 2048  # the default solver holds their square
+_SCREENED = [(1.0, 1.0), (1.0, 1e-2), (0.2, 1.0), (0.2, 1e-2), (0.03, 1e-2), (0.03, 1.0)]
+
+
+class Fit(Pytree, Generic[M]):
+    """The `prior`, with a number for every hyperparameter, and whether the search `converged`."""
+
+    prior: M
+    converged: Array
+
+
+def fit(prior: M, data: Dataset, *, optimizer: Any = None, steps: int | None = None) -> Fit[M]:
+    """Maximise `log_evidence` plus the hyperpriors, over every `None` and `Learned` in `prior`.
+
+    A `None` is learned on the data's own scale, within bounds and under a wide log-normal
+    hyperprior. The default is a quasi-Newton search of up to `steps` (200) evaluations, from the
+    best of a few starts; or pass any optax `optimizer`, which takes `steps` (500) steps in the
+    logarithms. The best point seen is returned. `fit` works under `jit` and `vmap`, not `grad`.
+
+    >>> x = jnp.linspace(0, 10, 30)
+    >>> data = jbo.Dataset(x, jnp.sin(x))
+    >>> fitted = jbo.fit(jbo.models.GaussianProcess(), data)
+    >>> round(float(jbo.predict(jbo.condition(fitted.prior, data), [1.0]).mean), 2)
+    0.84
+    """
+    check_type(prior, Model, "prior")
+    check_type(data, Dataset, "data")
+    check_starts(prior)
+    if optimizer is not None and not hasattr(optimizer, "update"):
+        raise TypeError(f"optimizer must be like optax.adam(0.05), not {optimizer!r}")
+    steps = as_count((200 if optimizer is None else 500) if steps is None else steps, "steps")
+    if not unfitted(prior):
+        return Fit(prior, jnp.asarray(True))
+    fitted, loss = _fit(prior, data, optimizer, steps)
+    if is_concrete(loss) and not jnp.isfinite(loss):
+        condition(fitted.prior, data)  # which names the cause, if it lies in the model
+        raise ValueError(
+            f"the evidence or a hyperprior is not finite at the start, in {float_dtype()} precision"
+        )
+    return fitted
+
+
+def defaults_for(data: Dataset) -> Defaults:
+    """Starts, bounds and weak hyperpriors that follow the data's offset and scale."""
+    least, greatest = statistics.extremes(data.x, data.mask)
+    span = statistics.nonzero(greatest - least)
+    mean, deviation = statistics.centre_and_scale(data.y, data.mask)
+    variance, eps = deviation**2, jnp.finfo(deviation.dtype).eps
+    lengthscale = 0.3 * len(span) ** 0.5 * span
+    return Defaults(
+        data=data,
+        lengthscale=near(lengthscale, spread=3.0, least=1e-4 * span, greatest=1e3 * span),
+        variance=near(variance, spread=4.0, least=1e-6 * variance, greatest=1e8 * variance),
+        noise_variance=near(
+            0.05 * variance, spread=10.0, least=eps**0.8 * variance, greatest=1e6 * variance
+        ),
+        mean=Learned(mean, positive=False).replace(_unit=deviation),
+        dimensionless=near(1.0, spread=3.0, least=1e-4, greatest=1e4),
+    )
+
+
+@partial(jax.jit, static_argnums=2)
+def _fit(prior: M, data: Dataset, optimizer: Any, steps: Array) -> tuple[Fit[M], Array]:
+    data = data._cleaned()
+    defaults = defaults_for(data)
+    coordinates = Coordinates(prior.with_defaults(defaults))
+
+    def loss(vector: Array) -> Array:
+        return -coordinates.tree(vector).log_evidence(data) - coordinates.log_prior(vector)
+
+    start, bounds = _best_start(loss, coordinates, defaults), coordinates.bounds()
+    if optimizer is not None:
+        vector, value, converged = _descend(loss, start, bounds, optimizer, steps)
+    elif coordinates.size > _MAX_COORDINATES:
+        raise ValueError(
+            f"{coordinates.size} hyperparameters are over the default solver's limit of "
+            f"{_MAX_COORDINATES}: pass an optax optimizer"
+        )
+    else:
+        # A gain within the loss's own rounding error cannot be told from none.
+        tolerance = len(data.y) * float(jnp.finfo(start.dtype).eps) ** 0.7
+        found = bfgs(loss, start, bounds, steps=steps, tolerance=tolerance)
+        vector, value, converged = found.x, found.value, found.converged
+    return Fit(coordinates.tree(vector), converged), value
+
+
+def _best_start(
+    loss: Callable[[Array], Array], coordinates: Coordinates, defaults: Defaults
+) -> Array:
+    """Smooth and noisy, or wiggly and clean: the evidence often has a peak for each."""
+    lengthscale = coordinates.spread(lambda learned: learned is defaults.lengthscale)
+    noise = coordinates.spread(lambda learned: learned is defaults.noise_variance)
+    if not any(learned is defaults.lengthscale for learned in coordinates.learned):
+        return jnp.zeros(coordinates.size)
+    factors = jnp.log(jnp.array(_SCREENED))
+    starts = factors[:, :1] * lengthscale + factors[:, 1:] * noise
+    return take(starts, jnp.argmin(jnp.nan_to_num(lax.map(loss, starts), nan=jnp.inf)))
+
+
+def _descend(
+    loss: Callable[[Array], Array],
+    start: Array,
+    bounds: tuple[Array, Array],
+    optimizer: Any,
+    steps: Array,
+) -> tuple[Array, Array, Array]:
+    """The best point that an optax optimiser visits, its loss, and whether it is stationary."""
+    import optax  # half a second that most programs need not spend
+
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def step(_: Array, carry: tuple) -> tuple:
+        vector, memory, best = carry
+        value, gradient = jax.value_and_grad(loss)(vector)
+        slope = jnp.max(jnp.abs(jnp.clip(vector - gradient, *bounds) - vector))
+        best = select(value < best[1], (vector, value, slope < 0.05), best)
+        move, memory = optimizer.update(
+            gradient, memory, vector, value=value, grad=gradient, value_fn=loss
+        )
+        return jnp.clip(vector + move, *bounds), memory, best
+
+    best = (start, jnp.asarray(jnp.inf, start.dtype), jnp.asarray(False))
+    return lax.fori_loop(0, steps + 1, step, (start, optimizer.init(start), best))[2]

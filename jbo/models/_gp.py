@@ -1,0 +1,223 @@
+"""Gaussian process regression."""
+
+import math
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+
+from jbo._core import statistics
+from jbo._core.checks import as_setting, check_size, check_type, float_dtype
+from jbo._core.dataset import Dataset
+from jbo._core.learned import Defaults, Hyperparameter, Learned
+from jbo._core.linalg import cholesky, dot, gaussian_energy, row_scale, solve_lower
+from jbo._core.pytree import Pytree, static, take
+from jbo._core.special import LOG_SQRT_2PI
+from jbo.kernels import Kernel, Matern52
+from jbo.models._base import Model, Posterior
+
+_NUM_WAVES = 1024  # in the prior part of a function draw
+
+
+class GaussianProcess(Model, kw_only=True):
+    """`y = f(x) + ε`, with `f ~ GP(mean, kernel)` and `ε ~ N(0, noise_variance)`.
+
+    With `K = k(X, X) + noise_variance · I`, the posterior of `f(x)` has mean
+    `mean + k(x, X) K⁻¹ (y - mean)` and variance `k(x, x) - k(x, X) K⁻¹ k(X, x)`.
+    The default kernel is a Matérn-5/2. `K`'s diagonal grows by `jitter` times the kernel's, and
+    by more only if it cannot be factorised; `posterior.jitter` is the most that was added.
+
+    >>> kernel = jbo.kernels.RBF(lengthscale=1.0, variance=1.0)
+    >>> prior = jbo.models.GaussianProcess(kernel=kernel, noise_variance=3.0)
+    >>> posterior = jbo.condition(prior, jbo.Dataset([[0.0]], [2.0]))
+    >>> float(jbo.predict(posterior, [0.0]).mean)
+    0.5
+    """
+
+    kernel: Kernel = None  # type: ignore[assignment]
+    mean: Hyperparameter = 0.0
+    noise_variance: Hyperparameter = None
+    jitter: Any = 0.0
+
+    def __post_init__(self) -> None:
+        self._set(kernel=Matern52() if self.kernel is None else self.kernel)
+        self._set(jitter=as_setting(self.jitter, "jitter"))
+        check_type(self.kernel, Kernel, "kernel")
+        self._signed("mean")
+        self._variance("noise_variance")
+
+    def condition(self, data: Dataset) -> "GPPosterior":
+        gram, residual = self._gram_and_residual(data)
+        root, jitter = cholesky(gram, row_scale(jnp.diag(gram)))
+        whitened = solve_lower(root, residual)
+        return GPPosterior(
+            prior=self,
+            x=data.x,
+            mask=data.mask,
+            root=root,
+            whitened=whitened,
+            noise=self._noise(data),
+            jitter=(self.jitter + jitter) * jnp.max(data.mask * jnp.diag(gram), initial=0),
+            noise_variance=self.noise_variance,
+            ok=jnp.isfinite(whitened).all(),
+            dim=data.x.shape[1],
+        )
+
+    def log_evidence(self, data: Dataset) -> Array:
+        return -gaussian_energy(*self._gram_and_residual(data)) - jnp.sum(data.mask) * LOG_SQRT_2PI
+
+    def with_defaults(self, defaults: Defaults) -> Self:
+        model, data = self, defaults.data
+        if self.noise_variance is None:
+            model = model.replace(jitter=jnp.maximum(self.jitter, defaults.jitter))
+        if isinstance(self.mean, Learned):
+            distance = statistics.root_mean_square(data.y - self.mean.initial, data.mask)
+            model = model.replace(mean=self.mean.replace(_unit=statistics.nonzero(distance)))
+        elif self.mean is not None:  # the kernel must explain any offset that the mean leaves
+            distance = statistics.root_mean_square(data.y - self.mean, data.mask)
+            defaults = defaults.with_variance_times(
+                statistics.nonzero(distance / defaults.mean._unit) ** 2
+            )
+        return Model.with_defaults(model, defaults)
+
+    def _noise(self, data: Dataset) -> Array:
+        return (
+            self.noise_variance + data.noise_variance + self.jitter * self.kernel.diagonal(data.x)
+        )
+
+    def _gram_and_residual(self, data: Dataset) -> tuple[Array, Array]:
+        """A masked row is a row of the identity with a zero target, which changes nothing."""
+        self._check_rows(len(data.x))
+        for name in ("mean", "noise_variance"):
+            if shape := jnp.shape(getattr(self, name)):
+                raise ValueError(f"GaussianProcess's {name} must be a scalar, not of shape {shape}")
+        gram = jnp.where(data.mask[:, None] & data.mask, self.kernel.matrix(data.x, data.x), 0)
+        gram += jnp.diag(jnp.where(data.mask, self._noise(data), 1))
+        return gram, jnp.where(data.mask, data.y - self.mean, 0)
+
+    def _condition_within(self, data: Dataset, capacity: int | None) -> "GPPosterior":
+        if capacity is None:
+            return self.condition(data)
+        self._check_rows(capacity)
+        posterior = self.condition(_packed(data, capacity))
+        return posterior.replace(grows=False, ok=posterior.ok & (jnp.sum(data.mask) <= capacity))
+
+    def _check_rows(self, count: int) -> None:
+        what = f"A Gaussian process on {count} rows"  # a fit holds about eight matrices
+        check_size(8 * count**2, what, "use fewer, or BayesianLinear, whose size does not grow")
+
+    def _times(self, sign: Array) -> Self:
+        return self.replace(mean=sign * self.mean)
+
+
+def _packed(data: Dataset, size: int) -> Dataset:
+    """`size` rows, with the unmasked ones first."""
+    data = take(data, jnp.argsort(~data.mask, stable=True)[:size])
+    return jax.tree.map(lambda leaf: _padded(leaf, size), data)
+
+
+def _padded(array: Array, size: int) -> Array:
+    return jnp.pad(array, [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+
+class GPPosterior(Posterior, kw_only=True):
+    prior: GaussianProcess
+    x: Array
+    mask: Array
+    root: Array  # L, with L Lᵀ = K
+    whitened: Array  # L⁻¹ (y - mean)
+    noise: Array  # of each row
+    jitter: Array
+    grows: bool = static(default=True)  # no capacity was set, so `update` lengthens the arrays
+
+    def _whiten(self, x: Array) -> Array:
+        """`L⁻¹ k(X, x)`, (n, m)."""
+        return solve_lower(
+            self.root, jnp.where(self.mask, self.prior.kernel.matrix(x, self.x), 0).T
+        )
+
+    def moments(self, x: Array) -> tuple[Array, Array]:
+        v = self._whiten(x)
+        variance = self.prior.kernel.diagonal(x) - jnp.sum(v**2, axis=0)
+        return self.prior.mean + dot(self.whitened, v), jnp.maximum(variance, 0)
+
+    def covariance(self, a: Array, b: Array) -> Array:
+        return self.prior.kernel.matrix(a, b) - dot(self._whiten(a).T, self._whiten(b))
+
+    def update(self, data: Dataset) -> Self:
+        """Append a block to the Cholesky factor: O(n²) a row."""
+        count = len(data.x)
+        old, first = (self._grown(count), len(self.x)) if self.grows else (self, jnp.sum(self.mask))
+        data = _packed(data, count)
+        gram, residual = self.prior._gram_and_residual(data)
+        border = old._whiten(data.x).T * data.mask[:, None]
+        corner, jitter = cholesky(gram - dot(border, border.T), row_scale(jnp.diag(gram)))
+        whitened = solve_lower(corner, residual - dot(border, old.whitened))
+
+        rows, capacity = first + jnp.arange(count), len(old.x)
+
+        def appended(array: Array, new: Array) -> Array:
+            return array.at[rows].set(new, mode="drop")
+
+        added = (self.prior.jitter + jitter) * jnp.max(data.mask * jnp.diag(gram), initial=0)
+        return old.replace(
+            x=appended(old.x, data.x),
+            mask=appended(old.mask, data.mask),
+            root=appended(old.root, border.at[:, rows].set(corner, mode="drop")),
+            whitened=appended(old.whitened, whitened),
+            noise=appended(old.noise, self.prior._noise(data)),
+            jitter=jnp.maximum(old.jitter, added),
+            ok=old.ok & jnp.isfinite(whitened).all() & (first + jnp.sum(data.mask) <= capacity),
+        )
+
+    def _grown(self, count: int) -> Self:
+        n = len(self.x)
+        rows = ("x", "mask", "whitened", "noise")
+        padded = {name: _padded(getattr(self, name), n + count) for name in rows}
+        return self.replace(root=jnp.eye(n + count).at[:n, :n].set(self.root), **padded)
+
+    def draw(self, key: Array) -> "_Path":
+        """Matheron's rule: a prior draw g, plus `k(x, X) K⁻¹ (y - g(X) - ε)`."""
+        basis_key, weight_key, noise_key = jax.random.split(key, 3)
+        draws = self.prior.kernel.draw_basis(basis_key, _NUM_WAVES, self.dim)
+        weights = jax.random.normal(weight_key, (_NUM_WAVES,)) / math.sqrt(_NUM_WAVES)
+        noise = jnp.sqrt(self.noise) * jax.random.normal(noise_key, self.noise.shape)
+        drawn = jnp.where(
+            self.mask, dot(self.prior.kernel.basis(draws, self.x), weights) + noise, 0
+        )
+        whitened = self.whitened - solve_lower(self.root, drawn)
+        correction = solve_triangular(self.root, whitened, lower=True, trans="T")
+        return _Path(self.prior, draws, weights, self.x, correction)
+
+    def _rounding_scale(self, x: Array) -> Array:
+        return self.prior.kernel.diagonal(x)
+
+    def _mean_at(self, data: Dataset) -> Array:
+        return data.y - self.noise * solve_triangular(
+            self.root, self.whitened, lower=True, trans="T"
+        )
+
+    def _failure(self) -> str:
+        if jnp.isfinite(self.whitened).all():
+            return (
+                f"the data exceed the capacity of {len(self.x)} rows: give condition a larger one"
+            )
+        return (
+            "the kernel matrix is not finite and positive definite in "
+            f"{float_dtype()} precision: check the kernel, add noise, rescale, or enable x64"
+        )
+
+
+class _Path(Pytree):
+    prior: GaussianProcess
+    draws: Any
+    weights: Array
+    x: Array
+    correction: Array
+
+    def __call__(self, x: Array) -> Array:
+        kernel = self.prior.kernel
+        prior_draw = self.prior.mean + dot(kernel.basis(self.draws, x), self.weights)
+        return prior_draw + dot(kernel.matrix(x, self.x), self.correction)

@@ -1,0 +1,247 @@
+"""Bayesian linear regression, in square-root form.
+
+Write the weights as `w = m + S v`, where `S Sᵀ` is the prior covariance, so that `v` is standard
+normal (or flat). The posterior of `v` is then a least-squares problem, whose rows are the
+identity's and those of `ΦS / σ`. Its QR factorisation is the whole posterior, and new rows are
+folded into it.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+from jbo._core import statistics
+from jbo._core.checks import check_size, float_dtype
+from jbo._core.dataset import Dataset
+from jbo._core.learned import Coordinates, Defaults, Hyperparameter, Learnable, Learned
+from jbo._core.linalg import dot, solve_lower
+from jbo._core.pytree import Pytree, as_pytree
+from jbo._core.special import LOG_SQRT_2PI
+from jbo.features import Features, feature_matrix
+from jbo.models._base import Model, Posterior
+
+
+class BayesianLinear(Model, kw_only=True):
+    """`y = wᵀφ(x) + ε`, with `w ~ N(weight_mean, weight_covariance)`, `ε ~ N(0, noise_variance)`.
+
+    With `A = ΦᵀΦ/σ² + Σ⁻¹`, the posterior's `.weight_mean` (p,) is `A⁻¹(Φᵀy/σ² + Σ⁻¹m)` and its
+    `.weight_covariance` (p, p) is `A⁻¹`. The prior covariance is a scalar, (p,) or (p, p); in the
+    first two, `inf` is the flat prior, whose density counts as 1 in the evidence. `features` maps
+    one point (d,) to (p,); the default is the identity, with no intercept.
+
+    >>> prior = jbo.models.BayesianLinear(
+    ...     weight_covariance=jnp.inf, noise_variance=0.01, features=jbo.features.Polynomial(1)
+    ... )
+    >>> posterior = jbo.condition(prior, jbo.Dataset([0, 1, 2], [1, 3, 5]))
+    >>> posterior.weight_mean.round(3).tolist()
+    [1.0, 2.0]
+    """
+
+    weight_covariance: Hyperparameter = None
+    weight_mean: Hyperparameter = 0.0
+    noise_variance: Hyperparameter = None
+    features: Any = None
+
+    streams: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if self.features is not None and not callable(self.features):
+            raise TypeError(f"features must be a function of one point, not {self.features!r}")
+        self._set(features=as_pytree(_identity if self.features is None else self.features))
+        self._signed("weight_mean")
+        self._variance("noise_variance")
+        self._coerce(
+            "weight_covariance",
+            _is_covariance,
+            "a variance, a vector of variances or a symmetric positive definite matrix",
+        )
+        if np.ndim(getattr(self.weight_covariance, "initial", 0)) == 2:
+            raise ValueError("a learned weight_covariance must be a scalar or a vector")
+
+    def condition(self, data: Dataset) -> "LinearPosterior":
+        dim = data.x.shape[1]
+        features = self.features
+        features = features._for_dimension(dim) if isinstance(features, Features) else features
+        p = jax.eval_shape(feature_matrix, features, data.x).shape[1]
+        check_size((len(data.x) + p) * p, f"{p} features", "use fewer, or add the rows by update")
+        mean, covariance = self._shaped("weight_mean", p), self._shaped("weight_covariance", p)
+        if jnp.shape(self.noise_variance):
+            raise ValueError("BayesianLinear's noise_variance must be a scalar")
+        if covariance.ndim == 2:
+            flat, scale = jnp.zeros(p, bool), jnp.linalg.cholesky(covariance)
+        else:
+            flat = covariance == jnp.inf
+            scale = jnp.sqrt(jnp.where(flat, 1, covariance))
+        before = LinearPosterior(
+            features=features,
+            prior_mean=mean,
+            scale=scale,
+            root=jnp.diag(jnp.where(flat, 0.0, 1.0)),
+            target=jnp.zeros(p),
+            log_fit=jnp.sum(flat) * LOG_SQRT_2PI,
+            noise_variance=self.noise_variance,
+            dim=dim,
+        )
+        return before._absorb(data, _refactor)
+
+    def log_evidence(self, data: Dataset) -> Array:
+        posterior = self.condition(data)
+        log_evidence = posterior.log_fit - jnp.sum(jnp.log(jnp.abs(jnp.diag(posterior.root))))
+        return jnp.where(posterior.ok, log_evidence, jnp.nan)
+
+    def with_defaults(self, defaults: Defaults) -> Self:
+        data, features = defaults.data, self.features
+        if isinstance(features, Learnable):  # the weights carry the scale, not the features
+            unit_variance = defaults.with_variance_times(1 / defaults.variance.initial)
+            features = features.with_defaults(unit_variance)
+        start = Coordinates(features)
+        phi = feature_matrix(start.tree(jnp.zeros(start.size)), data.x)
+        phi_size = statistics.nonzero(jnp.linalg.norm(statistics.root_mean_square(phi, data.mask)))
+        weight_size = statistics.nonzero(statistics.root_mean_square(data.y, data.mask)) / phi_size
+
+        def given(value: Any, default: Any) -> Any:
+            return default if value is None else value
+
+        mean = given(self.weight_mean, Learned(0.0, positive=False))
+        variance = defaults.with_variance_times((weight_size / defaults.mean._unit) ** 2).variance
+        return self.replace(
+            features=features,
+            weight_mean=mean.replace(_unit=weight_size) if isinstance(mean, Learned) else mean,
+            weight_covariance=given(self.weight_covariance, variance),
+            noise_variance=given(self.noise_variance, defaults.noise_variance),
+        )
+
+    def _shaped(self, name: str, p: int) -> Array:
+        value = jnp.asarray(getattr(self, name))
+        if value.shape not in [(), (p,), (p, p)][: 3 if name == "weight_covariance" else 2]:
+            raise ValueError(f"{name} has shape {value.shape}, but there are {p} features")
+        return value if value.ndim else jnp.full(p, value)
+
+    def _times(self, sign: Array) -> Self:
+        return self.replace(weight_mean=sign * self.weight_mean)
+
+
+def _identity(x: Array) -> Array:
+    return x
+
+
+def _is_covariance(value: np.ndarray) -> Any:
+    if value.ndim < 2:
+        return value >= 0
+    if value.shape != (len(value), len(value)) or not np.isfinite(value).all():
+        return False
+    symmetric = np.allclose(value, value.T, rtol=0, atol=1e-5 * np.abs(value).max())
+    return symmetric and np.linalg.eigvalsh(value)[0] > 0
+
+
+def _refactor(root: Array, target: Array, rows: Array, values: Array) -> tuple[Array, Array, Array]:
+    """The triangle, target and squared residual of the stacked least-squares problem."""
+    values = jnp.concatenate([values, target])
+    q, root = jnp.linalg.qr(jnp.vstack([rows, root]))
+    target = dot(values, q)
+    return root, target, jnp.sum((values - dot(q, target)) ** 2)
+
+
+def _fold_in(root: Array, target: Array, rows: Array, values: Array) -> tuple[Array, Array, Array]:
+    """As `_refactor`, in O(p²) a row: one reflection a column, which touches one row of `root`."""
+
+    def reflect(new: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        j, old = step
+        pivot, below = old[j], new[:, j]
+        length = -jnp.copysign(jnp.sqrt(pivot**2 + dot(below, below)), pivot)
+        tail = below / (pivot - length)
+        shared = (length - pivot) / length * (old + dot(tail, new))
+        return (new - jnp.outer(tail, shared)).at[:, j].set(0), old - shared
+
+    steps = (jnp.arange(len(root)), jnp.column_stack([root, target]))
+    left, triangle = lax.scan(reflect, jnp.column_stack([rows, values]), steps)
+    return triangle[:, :-1], triangle[:, -1], jnp.sum(left[:, -1] ** 2)
+
+
+class LinearPosterior(Posterior, kw_only=True):
+    features: Callable[[Array], Array]
+    prior_mean: Array  # m
+    scale: Array  # S: its diagonal, or a triangle
+    root: Array  # R, upper triangular: v has precision RᵀR
+    target: Array  # v has mean R⁻¹ target
+    log_fit: Array  # the log evidence, but for its term in |R|
+
+    @property
+    def weight_mean(self) -> Array:
+        return self._weights(self.target)
+
+    @property
+    def weight_covariance(self) -> Array:
+        half = self._whiten(jnp.eye(len(self.root)))
+        return dot(half.T, half)
+
+    def _weights(self, target: Array) -> Array:
+        v = solve_triangular(self.root, target)
+        return self.prior_mean + (dot(self.scale, v) if self.scale.ndim == 2 else self.scale * v)
+
+    def _scaled(self, phi: Array) -> Array:
+        return dot(phi, self.scale) if self.scale.ndim == 2 else phi * self.scale
+
+    def _whiten(self, phi: Array) -> Array:
+        """`R⁻ᵀ Sᵀ Φᵀ`, (p, m)."""
+        return solve_lower(self.root.T, self._scaled(phi).T)
+
+    def moments(self, x: Array) -> tuple[Array, Array]:
+        phi = feature_matrix(self.features, x)
+        return dot(phi, self.weight_mean), jnp.sum(self._whiten(phi) ** 2, axis=0)
+
+    def covariance(self, a: Array, b: Array) -> Array:
+        left, right = (self._whiten(feature_matrix(self.features, x)) for x in (a, b))
+        return dot(left.T, right)
+
+    def update(self, data: Dataset) -> Self:
+        return self._absorb(data, _fold_in if 8 * len(data.x) < len(self.root) else _refactor)
+
+    def _absorb(self, data: Dataset, factorise: Callable[..., tuple[Array, Array, Array]]) -> Self:
+        # A masked row takes an unmasked row's inputs: its own zeros may be outside φ's domain.
+        x = data.x
+        if len(x):
+            x = jnp.where(data.mask[:, None], x, x[jnp.argmax(data.mask)])
+        phi = jnp.where(data.mask[:, None], feature_matrix(self.features, x), 0)
+        std = jnp.sqrt(jnp.where(data.mask, self.noise_variance + data.noise_variance, 1))
+        rows, values = self._scaled(phi) / std[:, None], (data.y - dot(phi, self.prior_mean)) / std
+        root, target, misfit = factorise(self.root, self.target, rows, values)
+        log_fit = -misfit / 2 - jnp.sum(data.mask * (jnp.log(std) + LOG_SQRT_2PI))
+
+        # Only a flat direction can be singular: the prior gives any other a pivot of 1 or more.
+        pivots, eps = jnp.abs(jnp.diag(root)), jnp.finfo(root.dtype).eps
+        determined = pivots > 8 * eps * jnp.sum(jnp.abs(root), axis=0)
+        proper = jnp.all(determined | (jnp.diag(self.root) != 0))
+        ok = self.ok & proper & jnp.isfinite(root).all() & jnp.isfinite(target).all()
+        return self.replace(root=root, target=target, log_fit=self.log_fit + log_fit, ok=ok)
+
+    def draw(self, key: Array) -> "_Plane":
+        noise = jax.random.normal(key, self.target.shape)
+        return _Plane(self.features, self._weights(self.target + noise))
+
+    def _sample(self, x: Array, key: Array, num_samples: int) -> Array:
+        return jax.vmap(lambda key: self.draw(key)(x))(jax.random.split(key, num_samples))
+
+    def _failure(self) -> str:
+        if jnp.isfinite(self.root).all() and jnp.isfinite(self.target).all():
+            return (
+                "the flat prior gives an improper posterior: the data do not determine every "
+                f"weight, in {float_dtype()} precision. Give weight_covariance a finite value"
+            )
+        return (
+            "the posterior is not finite: noise_variance must be positive, "
+            f"and the features finite in {float_dtype()} precision"
+        )
+
+
+class _Plane(Pytree):
+    features: Callable[[Array], Array]
+    weights: Array
+
+    def __call__(self, x: Array) -> Array:
+        return dot(feature_matrix(self.features, x), self.weights)

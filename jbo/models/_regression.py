@@ -1,0 +1,210 @@
+"""The functions on priors and posteriors: they check their input, then call a compiled method."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jbo._core.checks import (
+    as_count,
+    as_key,
+    check_size,
+    check_type,
+    is_concrete,
+)
+from jbo._core.dataset import Dataset
+from jbo._core.learned import unfitted
+from jbo._core.pytree import Pytree
+from jbo.models._base import Model, Posterior, Predictor
+from jbo.models._prediction import JointPrediction, Prediction
+
+P = TypeVar("P", bound=Posterior)
+
+
+def condition(prior: Model, data: Dataset, *, capacity: int | None = None) -> Posterior:
+    """The exact posterior `p(f | data)`. Nothing is fitted or rescaled.
+
+    With `capacity`, a GP's posterior has room for that many rows, and `update` keeps its shapes.
+    Input that would be refused gives, under a trace, a posterior whose `.ok` is false.
+
+    >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
+    >>> round(float(jbo.condition(prior, jbo.Dataset([[1.0]], [3.0])).weight_mean[0]), 3)
+    1.5
+    """
+    _check_fitted(prior, data)
+    if capacity is not None:
+        capacity = as_count(capacity, "capacity", minimum=0)
+    return _checked(_condition(prior, data, capacity)).replace(columns=data.columns)
+
+
+def update(posterior: P, data: Dataset) -> P:
+    """The posterior of the old and the new data together.
+
+    Shapes are kept, so the posterior can be a scan's carry: always for the linear model, at O(p²)
+    a row, and for a GP that was given a `capacity`, at O(capacity²) a row.
+
+    >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
+    >>> data = jbo.Dataset([[1.0]], [3.0])
+    >>> round(float(jbo.update(jbo.condition(prior, data), data).weight_mean[0]), 3)
+    2.0
+    """
+    check_type(posterior, Posterior, "posterior")
+    check_type(data, Dataset, "data")
+    x: Any = data.x
+    if posterior.columns and data.columns:
+        x = dict(zip(data.columns, data.x.T, strict=True))
+    return _checked(_update(posterior, data.replace(x=_points(posterior, x))))
+
+
+def log_evidence(prior: Model, data: Dataset) -> Array:
+    """`log p(y | x) = log N(y; prior mean, prior covariance + noise)`, a scalar.
+
+    >>> prior = jbo.models.BayesianLinear(weight_covariance=0.5, noise_variance=0.5)
+    >>> round(float(jbo.log_evidence(prior, jbo.Dataset([[1.0]], [0.0]))), 3)
+    -0.919
+    """
+    _check_fitted(prior, data)
+    value = _log_evidence(prior, data)
+    if is_concrete(value) and jnp.isnan(value):
+        condition(prior, data)  # which names the cause
+    return value
+
+
+def predict(posterior: Predictor, x: Any, *, noisy: bool = False) -> Prediction:
+    """The `.mean`, `.variance`, `.std` and `.quantile(q)`, each (...), at the points `x` (..., d).
+
+    They describe the latent function; `noisy=True` adds the prior's noise. Memory is bounded
+    however many points there are.
+
+    >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
+    >>> posterior = jbo.condition(prior, jbo.Dataset([[1.0]], [3.0]))
+    >>> jbo.predict(posterior, [[1.0], [2.0]], noisy=True).variance.round(3).tolist()
+    [1.5, 3.0]
+    """
+    return _predict(posterior, _points(posterior, x), bool(noisy))
+
+
+def predict_joint(posterior: Predictor, x: Any, *, noisy: bool = False) -> JointPrediction:
+    """The `.mean` (..., q) and `.covariance` (..., q, q) of each set of points in `x` (..., q, d).
+
+    >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
+    >>> posterior = jbo.condition(prior, jbo.Dataset([[1.0]], [3.0]))
+    >>> jbo.predict_joint(posterior, [[1.0], [2.0]]).covariance.round(3).tolist()
+    [[0.5, 1.0], [1.0, 2.0]]
+    """
+    return _predict_joint(posterior, _point_sets(posterior, x), bool(noisy))
+
+
+def sample(posterior: Predictor, x: Any, *, key: Array, num_samples: int) -> Array:
+    """Joint draws (num_samples, ..., q) of the latent function at the points `x` (..., q, d).
+
+    >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
+    >>> posterior = jbo.condition(prior, jbo.Dataset([[1.0]], [3.0]))
+    >>> jbo.sample(posterior, [[1.0], [2.0]], key=jax.random.key(0), num_samples=5).shape
+    (5, 2)
+    """
+    count = as_count(num_samples, "num_samples")
+    return _sample(posterior, _point_sets(posterior, x), as_key(key), count)
+
+
+def sample_function(posterior: Predictor, *, key: Array) -> Callable[[Any], Array]:
+    """One function drawn from the posterior: a differentiable pytree that maps (..., d) to (...).
+
+    The linear model's is exact. A GP's corrects a prior draw of 1,024 random waves by the data.
+
+    >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
+    >>> posterior = jbo.condition(prior, jbo.Dataset([[1.0]], [3.0]))
+    >>> f = jbo.sample_function(posterior, key=jax.random.key(0))
+    >>> jax.grad(f)(jnp.ones(1)).shape
+    (1,)
+    """
+    check_type(posterior, Predictor, "posterior")
+    return _SampledFunction(_draw(posterior, as_key(key)), posterior._reader())
+
+
+class _SampledFunction(Pytree):
+    path: Callable[[Array], Array]
+    read: Callable[[Any], Array]
+
+    def __call__(self, x: Any) -> Array:
+        return _evaluate(self.path, self.read(x))
+
+
+def _check_fitted(prior: Model, data: Dataset) -> None:
+    check_type(prior, Model, "prior")
+    check_type(data, Dataset, "data")
+    if missing := unfitted(prior):
+        names = ", ".join(path[1:] for path in missing)
+        raise ValueError(f"no value for {names}: give numbers, or use jbo.fit(prior, data).prior")
+
+
+def _checked(posterior: P) -> P:
+    if is_concrete(posterior.ok) and not posterior.ok:
+        raise ValueError(posterior._failure())
+    return posterior
+
+
+def _points(posterior: Predictor, x: Any) -> Array:
+    check_type(posterior, Predictor, "posterior")
+    return posterior._reader()(x)
+
+
+def _point_sets(posterior: Predictor, x: Any) -> Array:
+    points = _points(posterior, x)
+    points = points[None] if points.ndim == 1 else points
+    q = points.shape[-2]
+    check_size(points.size // points.shape[-1] * q, f"The covariance of {q} points", "use predict")
+    return points
+
+
+def _over_points(function: Callable[[Array], Any], x: Array) -> Any:
+    flat = function(x.reshape(-1, x.shape[-1]))
+    return jax.tree.map(lambda leaf: leaf.reshape(x.shape[:-1] + leaf.shape[1:]), flat)
+
+
+@partial(jax.jit, static_argnums=2)
+def _condition(prior: Model, data: Dataset, capacity: int | None) -> Posterior:
+    return prior._condition_within(data._cleaned(), capacity)
+
+
+@jax.jit
+def _update(posterior: P, data: Dataset) -> P:
+    return posterior.update(data._cleaned())
+
+
+@jax.jit
+def _log_evidence(prior: Model, data: Dataset) -> Array:
+    return prior.log_evidence(data._cleaned())
+
+
+@partial(jax.jit, static_argnums=2)
+def _predict(posterior: Predictor, x: Array, noisy: bool) -> Prediction:
+    return _over_points(lambda x: posterior._predict(x, noisy), x)
+
+
+@partial(jax.jit, static_argnums=2)
+def _predict_joint(posterior: Predictor, x: Array, noisy: bool) -> JointPrediction:
+    if x.ndim > 2:
+        return jax.vmap(lambda x: _predict_joint(posterior, x, noisy))(x)
+    return posterior._predict_joint(x, noisy)
+
+
+@partial(jax.jit, static_argnums=3)
+def _sample(posterior: Predictor, x: Array, key: Array, count: int) -> Array:
+    if x.ndim > 2:
+        each = jax.vmap(lambda x, key: _sample(posterior, x, key, count), out_axes=1)
+        return each(x, jax.random.split(key, len(x)))
+    return posterior._sample(x, key, count)
+
+
+@jax.jit
+def _draw(posterior: Predictor, key: Array) -> Callable[[Array], Array]:
+    return posterior.draw(key)
+
+
+@jax.jit
+def _evaluate(path: Callable[[Array], Array], x: Array) -> Array:
+    return _over_points(path, x)

@@ -1,0 +1,102 @@
+"""Spaces whose points are arrays."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbo._core.checks import Columns, as_array, as_float, as_points, column_names, require
+from jbo._core.pytree import static
+from jbo.spaces._interval import Interval
+from jbo.spaces._space import Space
+
+
+class Box(Interval, Space):
+    """The points (d,) with `lower <= x <= upper`. Equal bounds hold a coordinate fixed.
+
+    >>> jbo.spaces.Box([-5, 0], [10, 15]).dim
+    2
+    """
+
+    def __init__(self, lower: Any, upper: Any) -> None:
+        lower, upper = as_float(lower, "Box's lower"), as_float(upper, "Box's upper")
+        self._set_bounds(lower if lower.ndim or upper.ndim else lower[None], upper)
+        if self.lower.ndim != 1 or self.lower.size == 0:
+            raise ValueError(f"Box's bounds must have shape (d,), not {self.lower.shape}")
+
+    @property
+    def levels(self) -> np.ndarray:
+        return np.zeros(self.lower.shape[-1], int)
+
+    def decode(self, unit: Array, code: Array) -> Array:
+        return self.value_at(unit)
+
+    def encode(self, x: Array) -> Array:
+        return self.unit_of(x)
+
+    def embed(self, unit: Array) -> Array:
+        return self.held(unit)
+
+    def read(self, x: Any) -> Array:
+        return as_points(x, self.dim)
+
+    def outside(self, x: Array) -> dict[str, Array]:
+        return {"x lies outside the Box's bounds": ~self.contains(x).all(axis=-1)}
+
+
+class Pool(Space):
+    """A finite set: the rows of `candidates` (m, d). No row is proposed twice.
+
+    Trials, the history and the result then have the row's `.index`.
+
+    >>> jbo.spaces.Pool([[0.0, 1.0], [0.5, 2.0], [1.0, 4.0]]).dim
+    2
+    """
+
+    candidates: Array
+    _extent: Box
+    columns: Columns = static()
+
+    def __init__(self, candidates: Any) -> None:
+        rows = as_float(candidates, "Pool's candidates")
+        rows = rows[:, None] if rows.ndim == 1 else rows
+        if rows.ndim != 2 or rows.size == 0:
+            raise ValueError(f"Pool's candidates must be rows (m, d), at least one: {rows.shape}")
+        require(np.isfinite, rows, otherwise="Pool's candidates have a NaN or an infinity")
+        extent = Box(rows.min(axis=0), rows.max(axis=0))
+        self._set(candidates=rows, _extent=extent, columns=column_names(candidates))
+
+    def __repr__(self) -> str:
+        return f"Pool(candidates of shape {np.shape(self.candidates)})"
+
+    @property
+    def levels(self) -> np.ndarray:
+        return self._extent.levels
+
+    def decode(self, unit: Array, code: Array) -> Array:
+        return jnp.asarray(self.candidates)[code]
+
+    def encode(self, x: Array) -> Array:
+        return self._extent.encode(x)
+
+    def listing(self) -> Array:
+        return self.encode(self.candidates)
+
+    def snap(self, unit: Array) -> Array:
+        return unit
+
+    def read(self, x: Any) -> Array:
+        return as_points(x, self.dim, self.columns)
+
+    def outside(self, x: Array) -> dict[str, Array]:
+        gaps = jnp.max(jnp.abs(self.encode(x)[:, None] - self.listing()), axis=-1)
+        nearest = jnp.asarray(self.candidates)[jnp.argmin(gaps, axis=1)]
+        close = jnp.abs(x - nearest) <= 1e-6 * (
+            jnp.abs(x) + self._extent.upper - self._extent.lower
+        )
+        return {"x is no row of the Pool": ~close.all(axis=-1)}
+
+    def check_precision(self) -> None:
+        as_array(self.candidates, "Pool's candidates")
+        self._extent.check_precision()

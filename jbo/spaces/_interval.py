@@ -1,0 +1,74 @@
+"""Real ranges, which a `Box` and a `Real` share."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbo._core.checks import as_float, float_dtype, require
+from jbo._core.pytree import Pytree
+
+
+class Interval(Pytree):
+    lower: Array
+    upper: Array
+    _inner: tuple[Array, Array]  # the bounds rounded inwards, for float32
+
+    def _set_bounds(self, lower: Any, upper: Any) -> None:
+        name = type(self).__name__
+        lower, upper = as_float(lower, f"{name}'s lower"), as_float(upper, f"{name}'s upper")
+        if lower.shape != upper.shape and lower.ndim and upper.ndim:
+            raise ValueError(f"{name}'s lower has shape {lower.shape}, and upper {upper.shape}")
+        lower, upper = lower + np.zeros(upper.shape), upper + np.zeros(lower.shape)
+        require(np.isfinite, [lower, upper], otherwise=f"{name}'s bounds must be finite")
+        message = f"{name}'s lower bound {lower} exceeds its upper bound {upper}"
+        require(np.less_equal, lower, upper, otherwise=message)
+        inner = lower, upper
+        if not isinstance(lower, Array) and not isinstance(upper, Array):
+            lower, upper = np.asarray(lower), np.asarray(upper)
+            inner = _rounded_inwards(lower, upper)
+        self._set(lower=lower, upper=upper, _inner=inner)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.lower}, {self.upper})"
+
+    def _scaled(self, x: Array) -> Array:
+        return x
+
+    def _unscaled(self, x: Array) -> Array:
+        return x
+
+    def value_at(self, unit: Array) -> Array:
+        x = self._unscaled((1 - unit) * self._scaled(self.lower) + unit * self._scaled(self.upper))
+        lower, upper = self._inner if unit.dtype == np.float32 else (self.lower, self.upper)
+        return jnp.where(unit <= 0, lower, jnp.where(unit >= 1, upper, jnp.clip(x, lower, upper)))
+
+    def unit_of(self, x: Array) -> Array:
+        lower, upper = self._scaled(self.lower) / 2, self._scaled(self.upper) / 2  # no overflow
+        return self.held((self._scaled(x) / 2 - lower) / jnp.where(upper > lower, upper - lower, 1))
+
+    def held(self, unit: Array) -> Array:
+        """`unit`, with the coordinates that cannot vary held at the middle."""
+        return jnp.where(self.upper > self.lower, unit, 0.5)
+
+    def contains(self, x: Array) -> Array:
+        return (x >= self.lower) & (x <= self.upper)
+
+    def check_precision(self) -> None:
+        def representable(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                low, high = lower.astype(float_dtype()), upper.astype(float_dtype())
+                return np.isfinite(low) & np.isfinite(high) & ((low < high) | (lower == upper))
+
+        message = f"{self} is beyond {float_dtype()} precision: rescale, enable x64, or use Study"
+        require(representable, self.lower, self.upper, otherwise=message)
+
+
+def _rounded_inwards(lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    with np.errstate(over="ignore"):
+        low, high = lower.astype(np.float32), upper.astype(np.float32)
+    above = np.where(low < lower, np.nextafter(low, np.float32(np.inf)), low)
+    below = np.where(high > upper, np.nextafter(high, np.float32(-np.inf)), high)
+    room = above <= below
+    return np.where(room, above, low).astype(float), np.where(room, below, low).astype(float)

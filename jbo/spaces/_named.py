@@ -1,0 +1,120 @@
+"""Spaces whose points are dicts."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbo.spaces._parameters import Categorical, Choice, Parameter
+from jbo.spaces._space import Space
+
+_MAX_LISTED = 4096
+
+
+class Named(Space):
+    """A dict of parameters. Its coordinates are in the order of the sorted names."""
+
+    parameters: dict[str, Any]
+
+    def _sorted(self) -> list[tuple[str, Any]]:
+        return sorted(self.parameters.items())
+
+    @property
+    def levels(self) -> np.ndarray:
+        return np.array([parameter.count for _, parameter in self._sorted()])
+
+    @property
+    def unordered(self) -> np.ndarray:
+        return np.array([isinstance(parameter, Categorical) for _, parameter in self._sorted()])
+
+    def decode(self, unit: Array, code: Array) -> dict[str, Array]:
+        return {name: p.value_at(unit[..., i]) for i, (name, p) in enumerate(self._sorted())}
+
+    def encode(self, x: dict[str, Array]) -> Array:
+        return jnp.stack([p.unit_of(x[name]) for name, p in self._sorted()], axis=-1)
+
+    def embed(self, unit: Array) -> Array:
+        parts = [p.embed(unit[..., i]) for i, (_, p) in enumerate(self._sorted())]
+        return jnp.concatenate(parts, axis=-1)
+
+    def listing(self) -> Array | None:
+        if not 0 < math.prod(self.levels.tolist()) <= _MAX_LISTED:
+            return None
+        indices = np.indices(tuple(self.levels)).reshape(self.dim, -1)
+        return self.encode(
+            {name: p.value_of(indices[i]) for i, (name, p) in enumerate(self._sorted())}
+        )
+
+    def read(self, x: Any) -> dict[str, Array]:
+        columns = self._columns(x)
+        arrays = {name: p.read(columns[name], f"x[{name!r}]") for name, p in self._sorted()}
+        if len({array.shape for array in arrays.values()}) > 1:
+            shapes = {name: array.shape for name, array in arrays.items()}
+            raise ValueError(f"x's columns must have one shape, not {shapes}")
+        return arrays
+
+    def in_trace(self, x: Any, *, many: bool) -> dict[str, Any]:
+        """Points whose choices are all labels, never indices, as a trace holds them."""
+        columns = self._columns(x)
+        for name, parameter in self.parameters.items():
+            if isinstance(parameter, Choice):
+                given, what = columns[name], f"x[{name!r}]"
+                if many and (isinstance(given, str) or not hasattr(given, "__len__")):
+                    raise ValueError(f"{what} is one value, but the outcome is for several points")
+                held = [parameter.in_trace(label, what) for label in (given if many else [given])]
+                columns[name] = np.array(held if many else held[0])
+        return columns
+
+    def _columns(self, x: Any) -> dict[str, Any]:
+        """The space's columns, by name, from a dict, a table or a list of dicts."""
+        if isinstance(x, list | tuple) and all(isinstance(point, Mapping) for point in x):
+            rows = [self._columns(point) for point in x]
+            return {name: [row[name] for row in rows] for name in self.parameters}
+        if not hasattr(x, "keys"):
+            raise TypeError(f"x must be a dict or table of {list(self.parameters)}, not {x!r:.80}")
+        if missing := [name for name in self.parameters if name not in x]:
+            raise ValueError(f"x lacks {missing}")
+        return {name: x[name] for name in self.parameters}
+
+    def outside(self, x: dict[str, Array]) -> dict[str, Array]:
+        return {
+            f"x[{name!r}] is outside its range": ~p.contains(x[name]) for name, p in self._sorted()
+        }
+
+    def check_precision(self) -> None:
+        for parameter in self.parameters.values():
+            parameter.check_precision()
+
+
+def as_space(space: Any) -> Space:
+    if isinstance(space, Space):
+        return space
+    if not isinstance(space, Mapping) or not space:
+        raise TypeError(f"space must be a Box, a Pool or a dict of parameters, not {space!r:.80}")
+    for name, parameter in space.items():
+        if not isinstance(name, str) or not isinstance(parameter, Parameter):
+            raise TypeError(
+                "space must map strings to Real, Integer, Discrete or Categorical, "
+                f"not {name!r} to {parameter!r:.80}"
+            )
+    return Named(dict(space))
+
+
+def labels(space: Any, x: Any) -> Any:
+    """Points with their choices as the user wrote them: plain values, or lists for many points.
+
+    >>> space = {"activation": jbo.spaces.Categorical(["relu", "gelu"])}
+    >>> jbo.labels(space, {"activation": jnp.array([1, 0])})
+    {'activation': ['gelu', 'relu']}
+    """
+    space = as_space(space)
+    if not isinstance(space, Named):
+        return np.array(x)
+
+    def mapped(parameter: Parameter, values: np.ndarray) -> Any:
+        return [mapped(parameter, v) for v in values] if values.ndim else parameter.label(values)
+
+    return {name: mapped(p, np.asarray(x[name])) for name, p in space.parameters.items()}

@@ -1,0 +1,205 @@
+"""From fitted models to a batch of points, chosen one at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import ndtri
+
+from jbo._core.lanes import smallest_fit
+from jbo._core.pytree import Pytree, each, take
+from jbo._core.sobol import sobol
+from jbo.acquisitions import Acquisition, Belief
+from jbo.acquisitions._base import scorer
+from jbo.acquisitions._belief import Fantasies
+from jbo.maximizers import Maximizer, Search
+from jbo.spaces._domain import Domain
+from jbo.strategies._base import Context
+from jbo.strategies._modelling import Fitted, outputs_of
+
+_NUM_FANTASIES = 32
+_MAX_NOISY = 32  # observed points whose values are fantasised: the most promising
+_LISTING_CHUNK = 4096
+
+
+class Known(Pytree):
+    """Observed points that an acquisition may have to beat."""
+
+    x: Array  # (r, d), in the unit cube
+    gains: Array  # (r, objectives): posterior means, so that a lucky reading sets no record
+    done: Array
+    feasible: Array
+    incumbent: Array  # (d,)
+
+
+def known_points(context: Context, fitted: Fitted) -> Known:
+    m, rows = context.gains.shape[1], jnp.arange(len(context.x))
+    violation = jnp.sum(jnp.maximum(context.constraints, 0) / _largest(context.constraints), axis=1)
+
+    def leader(gains: Array) -> Array:
+        merit = jnp.where(context._feasible().any(), gains, -violation)
+        eligible = context._feasible() | (context.done & ~context._feasible().any())
+        return jnp.argmax(jnp.where(eligible, merit, -jnp.inf))
+
+    objectives = take((fitted, outputs_of(context)), slice(m))
+    if fitted.model.streams and m == 1:  # so that a step's cost does not grow with the rows
+        rows = leader(context.gains[:, 0])[None]
+        x = context._embed(context.x[rows])
+        gains = each(lambda one: one.posterior.moments(x)[0], objectives[0]).T
+        incumbent = rows[0]
+    else:
+        x = context._embed(context.x)
+        gains = each(lambda one, out: one.posterior._mean_at(one.data(x, out)), *objectives).T
+        # With several objectives, the search starts from a random part of the front.
+        weights = jax.random.exponential(context.key, (m,)) if m > 1 else jnp.ones(1)
+        incumbent = leader(jnp.sum(weights * gains / fitted.spread[:m], axis=1))
+    return Known(
+        context.x[rows], gains, context.done[rows], context._feasible()[rows], context.x[incumbent]
+    )
+
+
+def _largest(values: Array) -> Array:
+    return jnp.max(jnp.abs(values), axis=0, initial=jnp.finfo(values.dtype).tiny)
+
+
+class Chooser(Pytree):
+    """Each point maximises the acquisition, given fantasies of those pending and chosen before."""
+
+    acquisition: Acquisition
+    maximizer: Maximizer
+    context: Context
+    fitted: Fitted
+    known: Known
+    region: tuple[Array, Array]
+
+    def batch(self) -> tuple[Array, Array]:
+        """The points (count, d) and their scores (count,)."""
+        if not self.acquisition._fantasises:
+            return self._batch(0)
+        return smallest_fit(self.context._plan.pending, jnp.sum(self.context.pending), self._batch)
+
+    def _batch(self, max_pending: int) -> tuple[Array, Array]:
+        context, count = self.context, self.context.count
+        earlier = (count - 1) * self.acquisition._fantasises
+        known, noisy, is_noisy = self._split_off_noisy()
+        latest = jnp.flatnonzero(context.pending[::-1], size=max_pending, fill_value=-1)
+        anchors = jnp.vstack(
+            [jnp.zeros((earlier, context.x.shape[1])), noisy, context.x[-1 - latest]]
+        )
+        mask = jnp.concatenate([jnp.zeros(earlier, bool), is_noisy, latest >= 0])
+        normals = self._base_samples(len(mask))
+
+        def step(
+            carry: tuple[Array, Array, Domain], slot: Array
+        ) -> tuple[Any, tuple[Array, Array]]:
+            anchors, mask, domain = carry
+            key = context.key if count == 1 else jax.random.fold_in(context.key, slot)
+            belief_key, search_key = jax.random.split(key)
+            belief = self._belief(belief_key, known, context._embed(anchors), mask, normals)
+            point, score = self._best(scorer(self.acquisition, belief), domain, search_key)
+            if count > 1:
+                point, code, _ = domain.nearest(point, search_key)
+                here = (jnp.arange(len(mask)) == slot) & (slot < earlier)
+                carry = (
+                    jnp.where(here[:, None], point, anchors),
+                    mask | here,
+                    domain.with_tried(slot, code),
+                )
+            return carry, (point, score)
+
+        if count == 1:
+            return take(step((anchors, mask, context._domain), jnp.zeros((), int))[1], None)
+        return lax.scan(step, (anchors, mask, context._domain.with_room(count)), jnp.arange(count))[
+            1
+        ]
+
+    def _split_off_noisy(self) -> tuple[Known, Array, Array]:
+        """The observed points that keep their posterior means; and the rest, with their mask."""
+        known = self.known
+        if not (self.acquisition.noisy and self.acquisition._fantasises):
+            return known, known.x[:0], known.done[:0]
+        beaten_by = jnp.sum(
+            (known.gains[:, None] < known.gains).all(axis=2) & known.feasible, axis=1
+        )
+        rank = jnp.where(known.done, beaten_by + _MAX_NOISY // 2 * ~known.feasible, jnp.inf)
+        rows = jnp.argsort(rank)[:_MAX_NOISY]
+        return (
+            known.replace(feasible=known.feasible.at[rows].set(False)),
+            known.x[rows],
+            known.done[rows],
+        )
+
+    def _base_samples(self, num_anchors: int) -> Array:
+        """Quasi-random normals (outputs, anchors, fantasies), fixed for the whole batch."""
+        outputs = len(self.fitted.worst)
+        if not num_anchors:
+            return jnp.zeros((outputs, 0, 1))
+        key = jax.random.fold_in(self.context.key, self.context.count)
+        uniform = sobol(key, jnp.arange(_NUM_FANTASIES), num_anchors * outputs)
+        return ndtri(uniform).reshape(_NUM_FANTASIES, num_anchors, outputs).T
+
+    def _belief(
+        self, key: Array, known: Known, anchors: Array, mask: Array, normals: Array
+    ) -> Belief:
+        context, fitted, m = self.context, self.fitted, known.gains.shape[1]
+        outputs = each(lambda p, z: Fantasies.at(p, anchors, mask, z), fitted.posterior, normals)
+        objectives = take(fitted, slice(m))
+
+        def warp(stack: Fitted, gains: Array) -> Array:
+            return each(lambda one, gain: one.bijection.forward(gain)[0], stack, gains)
+
+        thresholds = warp(fitted, jnp.zeros_like(fitted.worst))[m:]
+        gains = jnp.where(known.feasible[:, None], known.gains, -jnp.inf)[None]
+        if len(mask):
+            drawn = jnp.moveaxis(each(Fantasies.values, outputs), 0, -1)
+            feasible = mask & (drawn[..., m:] >= thresholds).all(axis=-1)
+            drawn = jnp.where(feasible[..., None], drawn[..., :m], -jnp.inf)
+            gains = jnp.concatenate([jnp.repeat(gains, len(drawn), axis=0), drawn], axis=1)
+        return Belief(
+            key=key,
+            gains=gains,
+            incumbent=context._embed(known.incumbent),
+            spread=objectives.spread,
+            draw_points=lambda key, count: context._embed(context.random_points(key, count)),
+            _as_gains=lambda values: warp(objectives, context._signs * values),
+            _worst=warp(objectives, objectives.worst),
+            _stalled=jnp.zeros(()),
+            _objectives=take(outputs, slice(m)),
+            _constraints=take(outputs, slice(m, None)) if len(thresholds) else None,
+            _thresholds=thresholds,
+        )
+
+    def _best(
+        self, score: Callable[[Array], Array], domain: Domain, key: Array
+    ) -> tuple[Array, Array]:
+        def score_unit(unit: Array) -> Array:
+            return score(domain.space.embed(unit))
+
+        lower, upper = self.region
+        points = domain.space.listing()
+        if points is None:
+            search = Search(
+                key=key,
+                score=score_unit,
+                lower=lower,
+                upper=upper,
+                incumbent=self.known.incumbent,
+                _domain=domain,
+            )
+            point = jnp.clip(self.maximizer(search), lower, upper)
+            return point, score_unit(point[None])[0]
+
+        if len(points) <= _LISTING_CHUNK:
+            scores = score_unit(points)
+        else:
+            chunks = jnp.resize(
+                points, (-(-len(points) // _LISTING_CHUNK), _LISTING_CHUNK, points.shape[1])
+            )
+            scores = lax.map(score_unit, chunks).ravel()[: len(points)]
+        new = domain.available(len(points))
+        inside = new & ((points >= lower) & (points <= upper)).all(axis=1)
+        eligible = jnp.where(inside.any(), inside, new | ~new.any())
+        index = jnp.argmax(jnp.where(eligible, jnp.nan_to_num(scores, nan=-1e30), -jnp.inf))
+        return points[index], scores[index]

@@ -1,5 +1,8 @@
 """Fixtures for the tests and for the docstrings' examples."""
 
+import os
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -43,3 +46,12 @@ def _release_programs():
     """Each compiled loop maps hundreds of pages, and a process may hold only so many."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def reference_data():
+    """Public data sets that are not ours to ship; docs/testing.md lists them."""
+    folder = Path(os.environ.get("JBO_DATA", Path(__file__).parents[1] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the reference data are absent")
+    return folder

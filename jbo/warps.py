@@ -30,16 +30,15 @@ class Bijection(Pytree):
     centre: Any
     scale: Any
 
-    def bend(self, y: Array) -> tuple[Array, Array]:
-        """The bent values, and the log of the slope."""
+    def bend(self, y: Array, seen: bool) -> tuple[Array, Array]:
         return y, jnp.zeros_like(y)
 
     def unbend(self, bent: Array) -> Array:
         return bent
 
-    def forward(self, y: Array) -> tuple[Array, Array]:
-        """The warped values, and the log of the slope."""
-        bent, log_slope = self.bend(y)
+    def forward(self, y: Array, seen: bool = False) -> tuple[Array, Array]:
+        """The warped values and the log of the slope. `seen` promises y within the data's range."""
+        bent, log_slope = self.bend(y, seen)
         return (bent - self.centre) / self.scale, log_slope - jnp.log(self.scale)
 
     def inverse(self, z: Array) -> Array:
@@ -69,7 +68,7 @@ class Standardize(Warp):
 class Power(Warp, kw_only=True):
     """Box-Cox on the distance from the best value, then standardised; linear beyond the data.
 
-    With `u = 1 + 3 |y - best| / |median - best|`, the model sees `(u^power - 1) / power`.
+    With `u = 1 + 2 |y - best| / |median - best|`, the model sees `(u^power - 1) / power`.
     A power under 1 shrinks bad outliers. `None` learns it with the model, by the evidence.
 
     >>> strategy = jbo.BayesOpt(warp=jbo.warps.Power(power=0.0))  # a logarithm
@@ -85,11 +84,11 @@ class Power(Warp, kw_only=True):
         ranked = jnp.sort(jnp.where(mask, best - gains, jnp.inf))
         typical = jnp.where(mask.any(), ranked[jnp.sum(mask) // 2], 0)
         spread = statistics.nonzero(best - worst, statistics.nonzero(jnp.abs(best)))
-        unit = statistics.nonzero(typical, spread) / 3
+        unit = statistics.nonzero(typical, spread) / 2
         power = self.power
         if power is None:
-            power = Learned(1.0, prior=Normal(1.0, 1.0), positive=False)._within(-4.0, 2.0)
-        return _LocatedPower(power, best, unit, spread)
+            power = Learned(1.0, prior=Normal(1.0, 0.5), positive=False)._within(-4.0, 2.0)
+        return _LocatedPower(power, best, unit, spread, varied=best > worst)
 
     def _bijection(self, gains: Array, mask: Array) -> Bijection:
         return self._locate(gains, mask)._bijection(gains, mask)
@@ -100,13 +99,18 @@ class _LocatedPower(Warp):
     best: Array
     unit: Array
     spread: Array
+    varied: Array
 
     def _bijection(self, gains: Array, mask: Array) -> Bijection:
         # Past a range of e^12, the power is scaled down so that nothing can overflow.
         power = self.power * jnp.minimum(1, 12 / _log_distance(self.spread, self.unit))
         power = power + jnp.where(jnp.abs(power) < 1e-3, 2e-3, 0)  # the formula is 0/0 at 0
+        power = jnp.where(self.varied, power, 1)
         raw = _BoxCox(0.0, 1.0, power, self.best, self.unit, self.spread)
-        bent, count = jnp.where(mask, raw.bend(gains)[0], 0), jnp.maximum(jnp.sum(mask), 1)
+        bent, count = (
+            jnp.where(mask, raw.bend(gains, seen=True)[0], 0),
+            jnp.maximum(jnp.sum(mask), 1),
+        )
         centre = jnp.sum(bent) / count
         variance = jnp.sum(jnp.where(mask, bent - centre, 0) ** 2) / count
         return raw.replace(centre=centre, scale=jnp.sqrt(statistics.nonzero(variance)))
@@ -131,13 +135,14 @@ class _BoxCox(Bijection):
     def _full_depth(self) -> Array:
         return self._depth(_log_distance(self.spread, self.unit))
 
-    def bend(self, y: Array) -> tuple[Array, Array]:
+    def bend(self, y: Array, seen: bool) -> tuple[Array, Array]:
         gap = self.best - y
         log_distance = _log_distance(jnp.clip(gap, 0, self.spread), self.unit)
-        above = jnp.maximum(-gap, 0) / self.unit
-        below = jnp.maximum(gap - self.spread, 0) / self.spread * self._full_depth()
-        log_slope = (self.power - 1) * log_distance - jnp.log(self.unit)
-        return above - self._depth(log_distance) - below, log_slope
+        bent = -self._depth(log_distance)
+        if not seen:
+            bent += jnp.maximum(-gap, 0) / self.unit
+            bent -= jnp.maximum(gap - self.spread, 0) / self.spread * self._full_depth()
+        return bent, (self.power - 1) * log_distance - jnp.log(self.unit)
 
     def unbend(self, bent: Array) -> Array:
         full = self._full_depth()

@@ -70,7 +70,7 @@ class LogNormal(Pytree):
     spread: Any
 
     def __call__(self, value: Array) -> Array:
-        return -((jnp.log(value / self.median) / self.spread) ** 2) / 2
+        return -(((jnp.log(value) - jnp.log(self.median)) / self.spread) ** 2) / 2
 
 
 def near(start: Any, *, spread: float, least: Any, greatest: Any) -> Learned:

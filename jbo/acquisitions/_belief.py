@@ -61,6 +61,8 @@ class Belief(Pytree, kw_only=True):
     """
 
     key: Array
+    num_trials: Array
+    """How many came before this point, for settings that follow a schedule."""
     gains: Array
     """(fantasies, points, objectives): of the points known or pending; -inf where infeasible."""
     incumbent: Array
@@ -71,7 +73,6 @@ class Belief(Pytree, kw_only=True):
     """From a key and a count to random points of the space."""
     _as_gains: Callable[[Array], Array] = static()  # from values in the user's units
     _worst: Array
-    _stalled: Array  # trials since the best gain last rose by much
     _objectives: Fantasies
     _constraints: Fantasies | None
     _thresholds: Array  # the gain at which each constraint is met

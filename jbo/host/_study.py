@@ -36,7 +36,7 @@ class Trial:
     index: int | None = None
 
 
-class _Exhausted(RuntimeError):
+class _ExhaustedError(RuntimeError):
     pass
 
 
@@ -87,7 +87,9 @@ class Study:
             state, trials = ask_lazily(self._with_room(n), n)
             ids = [i for i in np.asarray(trials.id).tolist() if i >= 0]
             if not ids:
-                raise _Exhausted("the space is exhausted: every point has been tried or is pending")
+                raise _ExhaustedError(
+                    "the space is exhausted: every point has been tried or is pending"
+                )
             self._state = state
         return self._trials(ids)
 
@@ -170,7 +172,7 @@ class Study:
             while self._finished < budget:
                 try:
                     trial = (self.pending or [self.ask()])[0]
-                except _Exhausted as error:
+                except _ExhaustedError as error:
                     warnings.warn(f"stopped after {self._finished} trials: {error}", stacklevel=2)
                     break
                 try:

@@ -84,9 +84,9 @@ class Posterior(Predictor, kw_only=True):
         """The size of the numbers from which the variance at `x` is computed."""
         return self.moments(x)[1]
 
-    def _mean_at(self, data: Dataset) -> Array:
-        """The mean at the rows that it was conditioned on."""
-        return self.moments(data.x)[0]
+    def _mean_at_data(self, x: Array) -> Array:
+        """The mean at `x`, which are the rows that it was conditioned on."""
+        return self.moments(x)[0]
 
     def _failure(self) -> str:
         """Why `ok` is false, for a concrete posterior."""

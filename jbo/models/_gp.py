@@ -82,6 +82,9 @@ class GaussianProcess(Model, kw_only=True):
             )
         return Model.with_defaults(model, defaults)
 
+    def _prior_mean(self, x: Array) -> Array:
+        return self.mean
+
     def _noise(self, data: Dataset) -> Array:
         return (
             self.noise_variance + data.noise_variance + self.jitter * self.kernel.diagonal(data.x)
@@ -95,7 +98,7 @@ class GaussianProcess(Model, kw_only=True):
                 raise ValueError(f"GaussianProcess's {name} must be a scalar, not of shape {shape}")
         gram = jnp.where(data.mask[:, None] & data.mask, self.kernel.matrix(data.x, data.x), 0)
         gram += jnp.diag(jnp.where(data.mask, self._noise(data), 1))
-        return gram, jnp.where(data.mask, data.y - self.mean, 0)
+        return gram, jnp.where(data.mask, data.y - self._prior_mean(data.x), 0)
 
     def _condition_within(self, data: Dataset, capacity: int | None) -> "GPPosterior":
         if capacity is None:
@@ -141,7 +144,7 @@ class GPPosterior(Posterior, kw_only=True):
     def moments(self, x: Array) -> tuple[Array, Array]:
         v = self._whiten(x)
         variance = self.prior.kernel.diagonal(x) - jnp.sum(v**2, axis=0)
-        return self.prior.mean + dot(self.whitened, v), jnp.maximum(variance, 0)
+        return self.prior._prior_mean(x) + dot(self.whitened, v), jnp.maximum(variance, 0)
 
     def covariance(self, a: Array, b: Array) -> Array:
         return self.prior.kernel.matrix(a, b) - dot(self._whiten(a).T, self._whiten(b))
@@ -194,10 +197,10 @@ class GPPosterior(Posterior, kw_only=True):
     def _rounding_scale(self, x: Array) -> Array:
         return self.prior.kernel.diagonal(x)
 
-    def _mean_at(self, data: Dataset) -> Array:
-        return data.y - self.noise * solve_triangular(
-            self.root, self.whitened, lower=True, trans="T"
-        )
+    def _mean_at_data(self, x: Array) -> Array:
+        """`mean + (K - noise) K⁻¹ (y - mean)`, with no kernel to evaluate."""
+        alpha = solve_triangular(self.root, self.whitened, lower=True, trans="T")
+        return self.prior._prior_mean(x) + dot(self.root, self.whitened) - self.noise * alpha
 
     def _failure(self) -> str:
         if jnp.isfinite(self.whitened).all():
@@ -219,5 +222,5 @@ class _Path(Pytree):
 
     def __call__(self, x: Array) -> Array:
         kernel = self.prior.kernel
-        prior_draw = self.prior.mean + dot(kernel.basis(self.draws, x), self.weights)
+        prior_draw = self.prior._prior_mean(x) + dot(kernel.basis(self.draws, x), self.weights)
         return prior_draw + dot(kernel.matrix(x, self.x), self.correction)

@@ -24,6 +24,10 @@ class Parameter(Pytree):
         """How many values there are, or 0 for a continuum."""
         return 0
 
+    @property
+    def ordered_inputs(self) -> tuple[bool, ...]:
+        return (self.count not in (1, 2),)
+
     @abc.abstractmethod
     def value_at(self, unit: Array) -> Array: ...
 
@@ -295,6 +299,10 @@ class Categorical(Choice):
 
     def __init__(self, choices: Iterable[Any]) -> None:
         super().__init__(_plain(choices))
+
+    @property
+    def ordered_inputs(self) -> tuple[bool, ...]:
+        return (False,) * (1 if self.count <= 2 else self.count)
 
     def embed(self, unit: Array) -> Array:
         """One-hot, scaled so that any two choices are 1 apart, as a range's ends are."""

@@ -31,6 +31,11 @@ class Space(Pytree):
         """Which coordinates (d,) are categories."""
         return np.zeros(self.dim, bool)
 
+    @property
+    def ordered_inputs(self) -> tuple[bool, ...]:
+        """Which of the model's inputs have a middle and two ends."""
+        return (True,) * self.dim
+
     @abc.abstractmethod
     def decode(self, unit: Array, code: Array) -> Any:
         """The user's points at `unit` (n, d), whose codes are `code` (n,)."""

@@ -17,7 +17,7 @@ from jbo.acquisitions._belief import Fantasies
 from jbo.maximizers import Maximizer, Search
 from jbo.spaces._domain import Domain
 from jbo.strategies._base import Context
-from jbo.strategies._modelling import Fitted, outputs_of
+from jbo.strategies._modelling import Fitted
 
 _NUM_FANTASIES = 32
 _MAX_NOISY = 32  # observed points whose values are fantasised: the most promising
@@ -35,7 +35,7 @@ class Known(Pytree):
 
 
 def known_points(context: Context, fitted: Fitted) -> Known:
-    m, rows = context.gains.shape[1], jnp.arange(len(context.x))
+    m = context.gains.shape[1]
     violation = jnp.sum(jnp.maximum(context.constraints, 0) / _largest(context.constraints), axis=1)
 
     def leader(gains: Array) -> Array:
@@ -43,15 +43,14 @@ def known_points(context: Context, fitted: Fitted) -> Known:
         eligible = context._feasible() | (context.done & ~context._feasible().any())
         return jnp.argmax(jnp.where(eligible, merit, -jnp.inf))
 
-    objectives = take((fitted, outputs_of(context)), slice(m))
+    posteriors = take(fitted.posterior, slice(m))
     if fitted.model.streams and m == 1:  # so that a step's cost does not grow with the rows
-        rows = leader(context.gains[:, 0])[None]
-        x = context._embed(context.x[rows])
-        gains = each(lambda one: one.posterior.moments(x)[0], objectives[0]).T
-        incumbent = rows[0]
+        incumbent = leader(context.gains[:, 0])
+        rows: Any = incumbent[None]
+        gains = each(lambda one: one.moments(context._embed(context.x[rows]))[0], posteriors).T
     else:
-        x = context._embed(context.x)
-        gains = each(lambda one, out: one.posterior._mean_at(one.data(x, out)), *objectives).T
+        rows = slice(None)
+        gains = each(lambda one: one._mean_at_data(context._embed(context.x)), posteriors).T
         # With several objectives, the search starts from a random part of the front.
         weights = jax.random.exponential(context.key, (m,)) if m > 1 else jnp.ones(1)
         incumbent = leader(jnp.sum(weights * gains / fitted.spread[:m], axis=1))
@@ -97,7 +96,7 @@ class Chooser(Pytree):
             anchors, mask, domain = carry
             key = context.key if count == 1 else jax.random.fold_in(context.key, slot)
             belief_key, search_key = jax.random.split(key)
-            belief = self._belief(belief_key, known, context._embed(anchors), mask, normals)
+            belief = self._belief(belief_key, slot, known, context._embed(anchors), mask, normals)
             point, score = self._best(scorer(self.acquisition, belief), domain, search_key)
             if count > 1:
                 point, code, _ = domain.nearest(point, search_key)
@@ -141,7 +140,7 @@ class Chooser(Pytree):
         return ndtri(uniform).reshape(_NUM_FANTASIES, num_anchors, outputs).T
 
     def _belief(
-        self, key: Array, known: Known, anchors: Array, mask: Array, normals: Array
+        self, key: Array, slot: Array, known: Known, anchors: Array, mask: Array, normals: Array
     ) -> Belief:
         context, fitted, m = self.context, self.fitted, known.gains.shape[1]
         outputs = each(lambda p, z: Fantasies.at(p, anchors, mask, z), fitted.posterior, normals)
@@ -159,13 +158,13 @@ class Chooser(Pytree):
             gains = jnp.concatenate([jnp.repeat(gains, len(drawn), axis=0), drawn], axis=1)
         return Belief(
             key=key,
+            num_trials=context.num_trials + slot,
             gains=gains,
             incumbent=context._embed(known.incumbent),
             spread=objectives.spread,
             draw_points=lambda key, count: context._embed(context.random_points(key, count)),
             _as_gains=lambda values: warp(objectives, context._signs * values),
             _worst=warp(objectives, objectives.worst),
-            _stalled=jnp.zeros(()),
             _objectives=take(outputs, slice(m)),
             _constraints=take(outputs, slice(m, None)) if len(thresholds) else None,
             _thresholds=thresholds,

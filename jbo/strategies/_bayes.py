@@ -10,13 +10,13 @@ from jbo._core.checks import as_count, check_type
 from jbo._core.lanes import smallest_fit
 from jbo._core.learned import check_starts
 from jbo._core.pytree import Pytree, each, select, static
-from jbo.acquisitions import Acquisition, LogEHVI, LogEI, Scalarized
+from jbo.acquisitions import Acquisition, LogEHVI, Scalarized
 from jbo.designs import Design, Sobol
 from jbo.maximizers import Maximizer, MultiStart
 from jbo.models import Model
 from jbo.strategies._base import Context, Proposal, Strategy
 from jbo.strategies._batch import Chooser, Known, known_points
-from jbo.strategies._defaults import default_model
+from jbo.strategies._defaults import AugmentedEI, DomedProcess
 from jbo.strategies._modelling import Fitted, Hyperparameters, Modeller, outputs_of
 from jbo.warps import Power, Standardize, Warp
 
@@ -167,12 +167,14 @@ class BayesOpt(Strategy, kw_only=True):
     def _modeller(self, context: Context) -> Modeller:
         # A hypervolume means nothing after a nonlinear warp.
         warp = self.warp or (Power() if context.gains.shape[1] == 1 else Standardize())
-        return Modeller(self.model or default_model(), warp)
+        model = self.model or DomedProcess(mean=None, ordered=context._domain.space.ordered_inputs)
+        return Modeller(model, warp)
 
     def _acquisition(self, context: Context) -> Acquisition:
         count = context.gains.shape[1]
         if self.acquisition is None:
-            return next(a for a in (LogEI(), LogEHVI(), Scalarized()) if count in a.objectives)
+            defaults = AugmentedEI(), LogEHVI(), Scalarized()
+            return next(a for a in defaults if count in a.objectives)
         if count not in self.acquisition.objectives:
             raise ValueError(
                 f"{type(self.acquisition).__name__} does not support num_objectives={count}: "

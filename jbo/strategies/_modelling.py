@@ -41,9 +41,9 @@ def outputs_of(context: Context) -> Output:
     )
 
 
-def warped(data: Dataset, bijection: Bijection) -> tuple[Dataset, Array]:
+def warped(data: Dataset, bijection: Bijection, *, seen: bool = True) -> tuple[Dataset, Array]:
     """The data as the model sees them, and the log of the warp's Jacobian."""
-    y, log_slope = bijection.forward(data.y)
+    y, log_slope = bijection.forward(data.y, seen)
     # To first order, noise is stretched by the warp's slope.
     own = data.noise_variance > 0
     log_noise = jnp.log(jnp.where(own, data.noise_variance, 1)) + 2 * jnp.where(own, log_slope, 0)
@@ -65,11 +65,9 @@ class Fitted(Pytree):
     worst: Array  # the gain, before the warp, that a failure is given
     spread: Array  # of the warped gains
 
-    def data(self, x: Array, output: Output) -> Dataset:
-        return warped(output.data(x, self.worst), self.bijection)[0]
-
     def updated(self, x: Array, output: Output) -> Self:
-        return self.replace(posterior=self.posterior.update(self.data(x, output)))
+        data, _ = warped(output.data(x, self.worst), self.bijection, seen=False)
+        return self.replace(posterior=self.posterior.update(data))
 
 
 class Modeller(Pytree):

@@ -1,0 +1,1 @@
+"""jbo beside its peers. `python -m benchmarks --help` lists the measurements."""

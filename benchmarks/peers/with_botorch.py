@@ -1,0 +1,64 @@
+"""BoTorch as its tutorials use it: SingleTaskGP, and the log acquisition that fits the problem."""
+
+import math
+
+import torch
+from botorch import acquisition
+from botorch.acquisition.multi_objective import qLogNoisyExpectedHypervolumeImprovement
+from botorch.fit import fit_gpytorch_mll
+from botorch.models import SingleTaskGP
+from botorch.optim import optimize_acqf
+from gpytorch.mlls import ExactMarginalLogLikelihood
+
+HIGH_DIMENSIONS = 60  # from here on: sample around the best, and refit every tenth step
+
+
+def acquisition_for(problem, model, x, gains):
+    if problem.reference:
+        reference = [-bound for bound in problem.reference]
+        return qLogNoisyExpectedHypervolumeImprovement(model, reference, x, prune_baseline=True)
+    if problem.constraints:
+        feasible = (gains[:, 1:] >= 0).all(dim=1)
+        return acquisition.qLogExpectedImprovement(
+            model,
+            best_f=gains[feasible, 0].max() if feasible.any() else gains[:, 0].min(),
+            objective=acquisition.GenericMCObjective(lambda y, X=None: y[..., 0]),  # noqa: N803
+            constraints=[lambda y, i=i: -y[..., i] for i in range(1, gains.shape[1])],
+        )
+    if problem.noise:
+        return acquisition.qLogNoisyExpectedImprovement(model, x)
+    if problem.batch_size > 1:
+        return acquisition.qLogExpectedImprovement(model, gains.max())
+    return acquisition.LogExpectedImprovement(model, gains.max())
+
+
+def run(observe, problem, seed, num_initial):
+    def gains_at(points):
+        return -torch.stack([torch.as_tensor(observe(u)) for u in points.numpy()])
+
+    torch.manual_seed(seed)
+    dim, q, high = problem.dim, problem.batch_size, problem.dim >= HIGH_DIMENSIONS
+    bounds = torch.tensor([[0.0] * dim, [1.0] * dim], dtype=torch.float64)
+    sobol = torch.quasirandom.SobolEngine(dim, scramble=True, seed=seed)
+    x = sobol.draw(q * math.ceil(num_initial / q), dtype=torch.float64)
+    gains, fitted, options = gains_at(x), None, {"sample_around_best": high}
+    if problem.constraints or problem.reference:
+        options["maxiter"] = 200  # as in BoTorch's tutorials for these problems
+    while len(x) < problem.budget:
+        model = SingleTaskGP(x, gains)
+        if high and len(x) % 10:
+            for name, parameter in model.named_parameters():
+                parameter.data = fitted[name].data
+            model.eval()
+        else:
+            fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+            fitted = dict(model.named_parameters())
+        points, _ = optimize_acqf(
+            acquisition_for(problem, model, x, gains),
+            bounds,
+            q=q,
+            num_restarts=10,
+            raw_samples=512,
+            options=options,
+        )
+        x, gains = torch.cat([x, points]), torch.cat([gains, gains_at(points)])

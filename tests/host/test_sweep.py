@@ -1,0 +1,124 @@
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jbo
+from jbo.host import _sweep
+
+
+def draw(run):
+    key = jax.random.key(run["seed"])
+    return {"key": key, "value": run["scale"] * jax.random.uniform(key, (2,))}
+
+
+INPUTS = jbo.grid(seed=range(7), scale=[1.0, 10.0, 100.0])
+
+
+@pytest.mark.parametrize("chunk_size", [None, 4, 100])
+def test_means_what_vmap_means(chunk_size):
+    swept, mapped = jbo.sweep(draw, INPUTS, chunk_size=chunk_size), jax.vmap(draw)(INPUTS)
+    assert (swept["key"] == mapped["key"]).all()
+    np.testing.assert_array_equal(swept["value"], mapped["value"])
+
+
+def test_more_runs_compile_nothing(compilations):
+    def double(x):
+        return 2 * x
+
+    jbo.sweep(double, [1, 2, 3])
+    compilations.clear()
+    np.testing.assert_array_equal(jbo.sweep(double, range(3000)), 2 * np.arange(3000))
+    assert not compilations
+
+
+def test_strategies_stack_and_results_come_back_whole():
+    from tests.components import Hop
+
+    class Stride(Hop):
+        radius: float
+
+        def init(self, context):
+            return self.radius
+
+    def search(run):
+        space = jbo.spaces.Box(0, 1)
+        return jbo.minimize(jnp.sum, space, key=run["key"], budget=20, strategy=run["strategy"])
+
+    found = jbo.sweep(
+        search, jbo.grid(key=jax.random.split(jax.random.key(0)), strategy=[Stride(0), Stride(1)])
+    )
+    assert found.value.tolist() == [0.5, 0, 0.5, 0]
+    assert found.history.to_pandas().groupby("run").size().tolist() == [20] * 4
+
+
+def test_spreads_over_four_devices():
+    script = """
+import jax, numpy as np, jbo
+def solve(x):
+    prior = jbo.models.GaussianProcess(kernel=jbo.kernels.RBF(lengthscale=x, variance=1), noise_variance=0.1)
+    return jbo.log_evidence(prior, jbo.Dataset([0, 1, 2], [1, 0, 1]))
+x = np.linspace(0.5, 2, 11)
+assert jax.device_count() == 4
+np.testing.assert_allclose(jbo.sweep(solve, x, chunk_size=8), jax.vmap(solve)(x), rtol=1e-5)
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+def test_a_checkpoint_resumes_and_refuses_another_experiment(tmp_path, monkeypatch):
+    def look_up_in(table):
+        return lambda i: jnp.asarray(table)[i]
+
+    table, chunks, run_chunk = np.arange(5000.0), [], _sweep._run_chunk
+
+    def interrupted(fn, inputs, *rest):
+        chunks.append(inputs.tolist())
+        if len(chunks) == 2:
+            raise KeyboardInterrupt
+        return run_chunk(fn, inputs, *rest)
+
+    monkeypatch.setattr(_sweep, "_run_chunk", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        jbo.sweep(look_up_in(table), np.arange(5), chunk_size=2, checkpoint=tmp_path)
+    assert jbo.sweep(look_up_in(table), np.arange(5), checkpoint=tmp_path).tolist() == [
+        0,
+        1,
+        2,
+        3,
+        4,
+    ]
+    assert chunks == [[0, 1], [2, 3], [2, 3, 4]]
+    for other_table, inputs in [
+        (table, np.arange(1, 6)),
+        (np.where(table == 2500, 0, table), np.arange(5)),
+    ]:
+        with pytest.raises(ValueError, match="another experiment"):
+            jbo.sweep(look_up_in(other_table), inputs, checkpoint=tmp_path)
+
+
+def overfull(seed):
+    state = jbo.init(
+        jbo.spaces.Box(0, 1), key=jax.random.key(seed), capacity=1, strategy=jbo.RandomSearch()
+    )
+    return jbo.result(jbo.ask(state, 2)[0])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: jbo.sweep(draw, {"seed": [1, 2], "scale": [1]}), r"lengths \[1, 2\]"),
+        (lambda: jbo.sweep(lambda x: jnp.zeros(10**8), range(10**4)), "over the limit"),
+        (lambda: jbo.sweep(overfull, [0, 1]), "capacity"),
+        (lambda: jbo.grid(name=["a", "b"]), "name must hold a number"),
+        (lambda: jbo.grid(seed=3), "axis seed"),
+        (lambda: jbo.grid(strategy=[jbo.BayesOpt(), jbo.RandomSearch()]), "cannot be stacked"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()

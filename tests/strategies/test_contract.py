@@ -1,0 +1,100 @@
+"""Every part of the loop under jit, vmap and scan, in both precisions.
+
+Each case swaps several parts at once, because each compiles a loop of its own.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+
+import jbo
+from jbo import acquisitions as a
+from jbo import designs, features, warps
+from jbo.models import BayesianLinear, GaussianProcess
+from tests import components as own
+
+SPACE, BUDGET = jbo.spaces.Box([0, 0], [1, 1]), 30
+FOURIER = features.RandomFourier(num_features=48, key=jax.random.key(0))
+STRATEGIES = {
+    "LogEI": jbo.BayesOpt(acquisition=a.LogEI(noisy=True), design=designs.Random()),
+    "LogPI": jbo.BayesOpt(
+        acquisition=a.LogPI(), design=designs.LatinHypercube(), warp=warps.Standardize()
+    ),
+    "UCB": jbo.TrustRegion(
+        acquisition=a.UCB(), model=GaussianProcess(mean=None), warp=warps.Identity()
+    ),
+    "Thompson": jbo.BayesOpt(acquisition=a.Thompson(), model=BayesianLinear(features=FOURIER)),
+    "entropy": jbo.BayesOpt(acquisition=a.MaxValueEntropy(), warp=warps.Power(power=0.5)),
+    "own kernel": jbo.BayesOpt(
+        model=GaussianProcess(kernel=own.Cauchy()), acquisition=own.Optimism(weight=2)
+    ),
+    "own model": jbo.BayesOpt(model=own.Nearest(), maximizer=own.BestOfRandom()),
+    "own strategy": own.Hop(),
+}
+
+
+def bowl(x):
+    return jnp.sum((x - jnp.array([0.7, 0.2])) ** 2)
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_beats_random_search(name, precision):
+    def search(key):
+        return jbo.minimize(bowl, SPACE, key=key, budget=BUDGET, strategy=STRATEGIES[name])
+
+    found = jax.jit(jax.vmap(search))(jax.random.split(jax.random.key(0), 8))
+    assert found.value.dtype == precision
+    assert (found.history.status == jbo.Status.DONE).all()
+    assert np.median(found.value) < np.log(2) / (np.pi * BUDGET) / 2  # half of random search's
+
+
+@pytest.mark.parametrize("acquisition", [None, a.Thompson()])
+def test_maximising_the_negative_proposes_the_same(acquisition):
+    settings = {
+        "key": jax.random.key(0),
+        "budget": 16,
+        "strategy": jbo.BayesOpt(acquisition=acquisition),
+    }
+    low, high = (
+        jbo.minimize(bowl, SPACE, **settings),
+        jbo.maximize(lambda x: -bowl(x), SPACE, **settings),
+    )
+    np.testing.assert_array_equal(low.history.x, high.history.x)
+    assert low.value == -high.value
+
+
+def test_comparisons_are_paired():
+    def start(strategy):
+        def noisy(x, key):
+            return jbo.Outcome(bowl(x), aux=jax.random.normal(key))
+
+        return jbo.minimize(
+            noisy, SPACE, key=jax.random.key(3), budget=12, strategy=strategy, has_key=True
+        ).history
+
+    one, other = start(STRATEGIES["own model"]), start(STRATEGIES["own kernel"])
+    np.testing.assert_array_equal(one.x[:10], other.x[:10])
+    np.testing.assert_array_equal(one.aux, other.aux)
+    assert pdist(one.aux[:, None]).min() > 0
+
+
+def test_a_latin_hypercube_fills_every_slice():
+    strategy = STRATEGIES["own model"].replace(design=designs.LatinHypercube(), num_initial=7)
+    _, trials = jbo.ask(jbo.init(SPACE, key=jax.random.key(0), capacity=7, strategy=strategy), 7)
+    np.testing.assert_array_equal(np.sort((7 * trials.x).astype(int), axis=0).T, [range(7)] * 2)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_lowers_for_accelerators_at_full_precision_without_callbacks(platform):
+    search = jax.jit(
+        jax.vmap(lambda key: jbo.minimize(bowl, SPACE, key=key, budget=12, batch_size=2).value)
+    )
+    text = jax.export.export(search, platforms=[platform])(
+        jax.random.split(jax.random.key(0))
+    ).mlir_module()
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert products
+    assert all("HIGHEST" in line for line in products)
+    assert not any("custom_call" in line and "callback" in line for line in text.splitlines())

@@ -1,0 +1,74 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from scipy import optimize
+
+import jbo
+from jbo import problems
+
+LAYERS = [
+    {"_core"},
+    {"kernels", "spaces", "warps"},
+    {"features"},
+    {"models"},
+    {"acquisitions", "maximizers", "designs"},
+    {"strategies"},
+    {"loop"},
+    {"host"},
+    {"problems", "integrations"},
+]
+
+
+def test_imports_run_one_way():
+    root, depth = (
+        Path(jbo.__file__).parent,
+        {name: i for i, layer in enumerate(LAYERS) for name in layer},
+    )
+    for path in set(root.rglob("*.py")) - set(root.glob("__*.py")):
+        own = path.relative_to(root).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("jbo"):
+                other = node.module.split(".")[1]
+                assert other == own or depth[other] < depth[own], f"{path} imports {node.module}"
+
+
+def test_import_changes_no_setting_and_starts_no_back_end():
+    script = """
+import jax
+before = dict(jax.config.values)
+import jbo
+jbo.BayesOpt(model=jbo.models.GaussianProcess(noise_variance=1)), jbo.spaces.Box([0], [1])
+assert before.items() <= jax.config.values.items()
+jax.config.update("jax_num_cpu_devices", 3)  # refused once a back end has started
+assert len(jax.devices("cpu")) == 3
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_demo(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "jbo", "--seeds", "8"], cwd=tmp_path, capture_output=True, text=True
+    )
+    bayes, random = (float(line.split()[-2]) for line in done.stdout.splitlines()[3:5])
+    assert bayes < random / 5
+    assert (tmp_path / "regret.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", sorted(set(problems.__all__) - {"Problem"}))
+def test_stated_minima(float64, name):
+    problem = (
+        problems.gp_draw(2, key=jax.random.key(0))
+        if name == "gp_draw"
+        else getattr(problems, name)()
+    )
+    f, bounds = jax.jit(problem.__call__), np.c_[problem.space.lower, problem.space.upper]
+    assert f(problem.minimizer) == pytest.approx(float(problem.minimum), abs=1e-9)
+    found = optimize.differential_evolution(
+        lambda x: f(x.T), bounds, rng=0, vectorized=True, updating="deferred"
+    )
+    assert found.fun > problem.minimum - 1e-7

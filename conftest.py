@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import matplotlib.pyplot as plt
 import pytest
 
 import jbo
@@ -46,6 +47,7 @@ def _release_programs():
     """Each compiled loop maps hundreds of pages, and a process may hold only so many."""
     yield
     jax.clear_caches()
+    plt.close("all")
 
 
 @pytest.fixture

@@ -18,10 +18,15 @@ def read(suite, peer, problem):
     return {run["seed"]: np.repeat(np.array(run["best"], float), run["held"]) for run in runs}
 
 
+def rounded(value):
+    """As it would be recorded, so that equal results tie."""
+    return float(f"{value:.7g}")
+
+
 def append(suite, peer, problem, seed, curve):
     """A curve is kept as its levels, and for how many evaluations each held."""
     best, held = np.unique(curve, return_counts=True)
-    best = [float(f"{level:.7g}") for level in best[::-1]]
+    best = [rounded(level) for level in best[::-1]]
     run = {
         "peer": peer,
         "problem": problem,

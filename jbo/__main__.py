@@ -27,18 +27,10 @@ def plot(curves: dict[str, np.ndarray], path: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6, 3.6), layout="constrained")
-    axes, evaluations = figure.subplots(), np.arange(1, BUDGET + 1)
+    axes = figure.subplots()
     for name, regret in curves.items():
-        low, median, high = np.percentile(regret, [25, 50, 75], axis=0)
-        axes.plot(evaluations, median, label=name)
-        axes.fill_between(evaluations, low, high, alpha=0.2, linewidth=0)
-    axes.set(
-        yscale="log",
-        xlabel="evaluations",
-        ylabel="regret: median and quartiles",
-        title="Hartmann-6",
-    )
-    axes.legend(loc="lower left")
+        jbo.plot.regret(regret, label=name, ax=axes)
+    axes.set_title("Hartmann-6")
     figure.savefig(path, dpi=120)
 
 

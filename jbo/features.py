@@ -102,7 +102,7 @@ class _Basis(Features):
 
 
 class Spherical(Features, kw_only=True):
-    """A constant, and the point projected on a sphere: `(1, 2z / (1 + ‖z‖²), (‖z‖² - 1) / (1 + ‖z‖²))`.
+    """A constant 1, then the point projected on a sphere: `(2z, ‖z‖² - 1) / (1 + ‖z‖²)`.
 
     Here `z = (x - centre) / (radius · lengthscale)`. A linear function on the sphere can peak
     inside the box, not only at a corner. `None` puts the centre at the middle of the data.

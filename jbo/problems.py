@@ -104,8 +104,9 @@ _CENTRES = 1e-4 * np.array(
 
 
 def _hartmann6(x: Array) -> Array:
-    distances = jnp.sum(_WIDTHS * (x[..., None, :] - _CENTRES) ** 2, axis=-1)
-    return -jnp.sum(_DEPTHS * jnp.exp(-distances), axis=-1)
+    depths, widths, centres = map(jnp.asarray, (_DEPTHS, _WIDTHS, _CENTRES))
+    distances = jnp.sum(widths * (x[..., None, :] - centres) ** 2, axis=-1)
+    return -jnp.sum(depths * jnp.exp(-distances), axis=-1)
 
 
 def rosenbrock(dim: int = 2) -> Problem:

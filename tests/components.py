@@ -1,4 +1,4 @@
-"""One component of each open kind, written as a user would: outside the package, by public names."""
+"""One component of each open kind, as a user would write it: by public names alone."""
 
 import jax
 import jax.numpy as jnp

@@ -20,7 +20,8 @@ LAYERS = [
     {"strategies"},
     {"loop"},
     {"host"},
-    {"problems", "integrations"},
+    {"problems", "integrations", "analysis"},
+    {"plot"},
 ]
 
 

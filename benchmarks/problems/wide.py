@@ -1,5 +1,6 @@
 """The kinds of problem on which the defaults are chosen, so as not to overfit the yardstick."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,12 +9,17 @@ from benchmarks.problems.problem import Problem
 from benchmarks.problems.yardstick import ackley, branin, levy
 
 
-def centred(dim, seed, *, rotate=False):
-    """Coordinates whose origin is a random inner point of the cube."""
+@functools.cache
+def _frame(dim, seed, rotate):
     rng = np.random.default_rng([dim, seed])
     centre = rng.uniform(0.15, 0.85, dim)
-    basis = np.linalg.qr(rng.standard_normal((dim, dim)))[0] if rotate else np.eye(dim)
-    return lambda u, xp: xp.asarray(basis) @ (u - xp.asarray(centre))
+    return centre, np.linalg.qr(rng.standard_normal((dim, dim)))[0] if rotate else np.eye(dim)
+
+
+def centred(u, xp, seed, *, rotate=False):
+    """Coordinates whose origin is a random inner point of the cube."""
+    centre, basis = map(xp.asarray, _frame(len(u), seed, rotate))
+    return basis @ (u - centre)
 
 
 def gp_draw(dim, lengthscale, smoothness):
@@ -25,17 +31,17 @@ def gp_draw(dim, lengthscale, smoothness):
     return lambda u, xp: xp.asarray(weight) @ xp.cos(xp.asarray(frequency) @ u + xp.asarray(phase))
 
 
-def ellipsoid(u, xp, z=centred(6, 0, rotate=True)):
-    return xp.sum(xp.logspace(0, 4, 6) * z(u, xp) ** 2)
+def ellipsoid(u, xp):
+    return xp.sum(xp.logspace(0, 4, 6) * centred(u, xp, 0, rotate=True) ** 2)
 
 
-def rastrigin(u, xp, z=centred(5, 1)):
-    x = 10 * z(u, xp)
+def rastrigin(u, xp):
+    x = 10 * centred(u, xp, 1)
     return xp.sum(x**2 + 10 - 10 * xp.cos(2 * math.pi * x))
 
 
-def rippled_bowl(u, xp, z=centred(12, 2, rotate=True)):
-    x = 10 * z(u, xp)
+def rippled_bowl(u, xp):
+    x = 10 * centred(u, xp, 2, rotate=True)
     return xp.sum(x**2 * (1 + 0.6 * xp.sin(2 * x + 1)))
 
 
@@ -54,35 +60,38 @@ def beale(u, xp):
     return (1.5 - a + a * b) ** 2 + (2.25 - a + a * b**2) ** 2 + (2.625 - a + a * b**3) ** 2
 
 
-def cliff(u, xp, z=centred(5, 3)):
+def cliff(u, xp):
     """A loss that explodes just beyond the best learning rate."""
-    x = z(u, xp)
+    x = centred(u, xp, 3)
     return 0.2 + xp.sum(x**2) + 1e6 / (1 + xp.exp(-80 * (x[0] - 0.35)))
 
 
-def saturating(u, xp, z=centred(5, 4, rotate=True)):
+def saturating(u, xp):
     """An error rate that is at chance over most of the box."""
-    return 1 - xp.exp(-xp.sum(xp.asarray([20.0, 10, 5, 3, 1]) * z(u, xp) ** 2))
+    return 1 - xp.exp(
+        -xp.sum(xp.asarray([20.0, 10, 5, 3, 1]) * centred(u, xp, 4, rotate=True) ** 2)
+    )
 
 
-def steps(u, xp, z=centred(6, 5, rotate=True)):
-    return xp.sum(xp.logspace(0, 1, 6) * xp.round(10 * z(u, xp)) ** 2)
+def steps(u, xp):
+    return xp.sum(xp.logspace(0, 1, 6) * xp.round(10 * centred(u, xp, 5, rotate=True)) ** 2)
 
 
-def rounded(u, xp, z=centred(3, 6)):
-    return xp.floor(60 * xp.sqrt(xp.sum(z(u, xp) ** 2))) / 60
+def rounded(u, xp):
+    return xp.floor(60 * xp.sqrt(xp.sum(centred(u, xp, 6) ** 2))) / 60
 
 
-def ridges(u, xp, z=centred(5, 7, rotate=True)):
-    return xp.sum(xp.asarray([1.0, 2, 4, 8, 16]) * xp.abs(z(u, xp)))
+def ridges(u, xp):
+    return xp.sum(xp.asarray([1.0, 2, 4, 8, 16]) * xp.abs(centred(u, xp, 7, rotate=True)))
 
 
-def on_boundary(u, xp, z=centred(8, 8)):
-    return xp.sum(z(u, xp)[:4] ** 2) + xp.sum(xp.sin(u[4:6])) + xp.sum((1.2 - u[6:]) ** 2) - 0.08
+def on_boundary(u, xp):
+    inner = xp.sum(centred(u, xp, 8)[:4] ** 2)
+    return inner + xp.sum(xp.sin(u[4:6])) + xp.sum((1.2 - u[6:]) ** 2) - 0.08
 
 
-def bowl(u, xp, z=centred(8, 9)):
-    return xp.sum(xp.linspace(1, 6, 8) * z(u, xp) ** 2)
+def bowl(u, xp):
+    return xp.sum(xp.linspace(1, 6, 8) * centred(u, xp, 9) ** 2)
 
 
 WIDE = {

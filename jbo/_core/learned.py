@@ -102,7 +102,7 @@ class Learnable(Pytree):
 
     def with_defaults(self, defaults: Defaults) -> Self:
         """A copy with a `Learned` for every `None`, chosen by the field's name."""
-        changes = {}
+        changes: dict[str, Any] = {}
         for name, value in _traced_fields(self):
             if isinstance(value, Learnable):
                 changes[name] = value.with_defaults(defaults)
@@ -189,7 +189,7 @@ class Coordinates(Generic[T]):
         """The tree with numbers in place of every `Learned`."""
         values = iter(self._values(vector))
         leaves = [next(values) if _is_learned(leaf) else leaf for leaf in self._leaves]
-        return self._structure.unflatten(leaves)
+        return jax.tree.unflatten(self._structure, leaves)
 
     def log_prior(self, vector: Array) -> Array:
         pairs = zip(self.learned, self._values(vector), strict=True)

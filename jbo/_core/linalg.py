@@ -28,7 +28,7 @@ def cholesky(matrix: Array, scale: Array) -> tuple[Array, Array]:
     """
     eps = jnp.finfo(matrix.dtype).eps
 
-    def attempt(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def attempt(carry: tuple[Array, ...]) -> tuple[Array, Array, Array]:
         jitter = carry[2]
         root = lax.linalg.cholesky(matrix + jnp.diag(jitter * scale), symmetrize_input=False)
         return root, jitter, jnp.maximum(10 * jitter, 10 * eps)

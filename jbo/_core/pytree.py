@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 T = TypeVar("T")
 
@@ -86,6 +87,16 @@ class Function(Pytree):
 def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
     """A callable that can be an argument of a jitted function."""
     return Function(function) if jax.tree_util.all_leaves([function]) else function
+
+
+def with_float_settings(tree: T) -> T:
+    """So that `weight=2` in a user's own component compiles nothing after `weight=2.0`."""
+    return jax.tree.map(lambda x: np.array(float(x)) if type(x) in (int, float) else x, tree)
+
+
+def unshared(tree: T) -> T:
+    """With copies of its NumPy arrays: JAX remembers an array's precision from its first trace."""
+    return jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, tree)
 
 
 def select(condition: Any, if_true: T, if_false: T) -> T:

@@ -63,6 +63,8 @@ class Belief(Pytree, kw_only=True):
     key: Array
     num_trials: Array
     """How many came before this point, for settings that follow a schedule."""
+    num_pending: Array
+    """How many of those have no result yet."""
     gains: Array
     """(fantasies, points, objectives): of the points known or pending; -inf where infeasible."""
     incumbent: Array

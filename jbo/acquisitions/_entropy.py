@@ -14,9 +14,10 @@ _NUM_MAXIMA, _NUM_PROBES = 16, 512
 
 
 class MaxValueEntropy(Acquisition):
-    """The log of what a point tells of the best value f*: `E[γφ(γ)/2Φ(γ) - log Φ(γ)]`, γ = (f* - μ)/σ.
+    """The log of what a point tells of the best value f*: `E[γφ(γ)/2Φ(γ) - log Φ(γ)]`.
 
-    Draws of f* are maxima over the incumbent and 512 random points, taken as independent.
+    Here γ = (f* - μ)/σ. Draws of f* are maxima over the incumbent and 511 random points, taken as
+    independent.
 
     >>> strategy = jbo.BayesOpt(acquisition=jbo.acquisitions.MaxValueEntropy())
     """

@@ -11,9 +11,9 @@ from jbo.acquisitions._base import Marginal
 
 
 class LogEI(Marginal):
-    """Expected improvement, `log E[max(f - best, 0)] = log σ + log(φ(z) + zΦ(z))`, z = (μ - best)/σ.
+    """Expected improvement, `log E[max(f - best, 0)] = log σ + log(φ(z) + zΦ(z))`.
 
-    Its logarithm keeps a slope where the improvement itself would round to zero.
+    Here z = (μ - best)/σ. The logarithm keeps a slope where the improvement would round to zero.
 
     >>> round(float(jbo.acquisitions.LogEI().value(0.0, 1.0, 40.0)), 1)
     -808.3

@@ -1,4 +1,4 @@
-"""The container of every saved file: an .npz with a JSON manifest. docs/checkpoints.md has the format."""
+"""Every saved file is an .npz with a JSON manifest. docs/checkpoints.md has the format."""
 
 import io
 import json

@@ -84,13 +84,12 @@ def restore(
             k: _archive.to_host(v).shape[skip:] for k, v in leaves.items() if k.startswith(prefix)
         }
 
-    saved, own = (
-        layout(arrays, "table/", len(stack) + 1),
-        layout(wanted, "table/", stacked_like + 1),
-    )
-    for name in sorted(saved.keys() | own.keys()):
-        if saved.get(name) != own.get(name):
-            raise refuse(f"shape of {name.removeprefix('table/')}", saved.get(name), own.get(name))
+    theirs = layout(arrays, "table/", len(stack) + 1)
+    ours = layout(wanted, "table/", stacked_like + 1)
+    for name in sorted(theirs.keys() | ours.keys()):
+        if theirs.get(name) != ours.get(name):
+            column = name.removeprefix("table/")
+            raise refuse(f"shape of {column}", theirs.get(name), ours.get(name))
 
     state = _filled(like.replace(memory=None), arrays)
     state = state if stack or stacked_like else state.replace(space=like.space)
@@ -114,12 +113,13 @@ def _filled(state: State, arrays: dict[str, np.ndarray]) -> State:
         if name not in arrays:
             return leaf
         if _archive.is_key(leaf):
-            return jax.random.wrap_key_data(arrays[name], impl=jax.random.key_impl(leaf))
+            return jax.random.wrap_key_data(
+                jnp.asarray(arrays[name]), impl=jax.random.key_impl(leaf)
+            )
         return jnp.asarray(arrays[name])
 
-    return jax.tree.structure(state).unflatten(
-        restored(*item) for item in named_leaves(state).items()
-    )
+    leaves = [restored(*item) for item in named_leaves(state).items()]
+    return jax.tree.unflatten(jax.tree.structure(state), leaves)
 
 
 def _settings(state: State) -> Iterator[tuple[str, str]]:

@@ -65,7 +65,7 @@ class Study:
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self._space, self._mutex = as_space(space), threading.RLock()
-        problem = {
+        problem: dict[str, Any] = {
             "maximize": maximize,
             "num_objectives": num_objectives,
             "num_constraints": num_constraints,
@@ -108,7 +108,7 @@ class Study:
             self._state = cancel(self._state, self._pending_id(trial_or_id))
 
     def observe(self, x: Any, outcome: Any) -> None:
-        """Record earlier results: at one point, or at a dict of columns, a DataFrame or rows (n, d)."""
+        """Record earlier results at one point, a dict of columns, a DataFrame or rows (n, d)."""
         with self._changing():
             outcome = as_outcome(outcome)
             many = outcome.value.ndim > (len(self._state.maximize) > 1)

@@ -13,7 +13,7 @@ from jbo.loop._state import State
 
 
 class StudyFile:
-    """In one process the newest study on a path takes it over, as re-running a notebook cell needs."""
+    """A process's newest study on a path takes it over, as re-running a notebook cell needs."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path, self._token = resolved(path), object()

@@ -13,7 +13,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jbo._core.checks import MAX_BYTES, as_count, check_size, is_concrete
-from jbo._core.pytree import Pytree, as_pytree, take
+from jbo._core.pytree import Pytree, as_pytree, take, with_float_settings
 from jbo.host._archive import is_key, to_host
 from jbo.host._progress import progress_bar
 from jbo.host._sweep_file import SweepFile
@@ -61,11 +61,9 @@ def sweep(
         raise ValueError("devices is empty")
     input_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(one_input))
     lanes, per_device = _chunking(total, devices, chunk_size, max(run_bytes + input_bytes, 1))
-    file = (
-        None
-        if checkpoint is None
-        else SweepFile(checkpoint, _call.lower(fn, one_input).as_text(), (fn, inputs))
-    )
+    file = None
+    if checkpoint is not None:
+        file = SweepFile(checkpoint, _call.lower(fn, one_input).as_text(), (fn, inputs))
     start = file.resume(results) if file else 0
     with progress_bar(progress, total=total, initial=start, unit="run") as bar:
         while start < total:
@@ -111,8 +109,9 @@ def _stacked(values: Any, name: str) -> Any:
     ):
         if len({jax.tree.structure(value) for value in values}) > 1:
             raise ValueError(
-                f"the values of {name} differ in class or size, so they cannot be stacked: sweep each"
+                f"the values of {name} differ in class or size, and cannot be stacked: sweep each"
             )
+        values = with_float_settings(values) if isinstance(values[0], Pytree) else values
         return jax.tree.map(lambda *leaves: jnp.stack(leaves), *values)
     if is_key(values):
         return values
@@ -210,12 +209,12 @@ def _mapped(fn: Any, inputs: Any, counts: Array, mesh: Mesh) -> list[Array]:
 def _as_outputs(results: list[np.ndarray], one_output: Any) -> Any:
     def restored(array: np.ndarray, like: Any) -> Array:
         if is_key(like):
-            return jax.random.wrap_key_data(array, dtype=like.dtype)
-        return jnp.asarray(array)
+            return jax.random.wrap_key_data(jax.device_put(array), dtype=like.dtype)
+        return jax.device_put(array)
 
     with jax.default_device(jax.local_devices(backend="cpu")[0]):
         leaves = map(restored, results, jax.tree.leaves(one_output))
-        outputs = jax.tree.structure(one_output).unflatten(leaves)
+        outputs = jax.tree.unflatten(jax.tree.structure(one_output), leaves)
     for node in jax.tree.leaves(outputs, is_leaf=lambda node: isinstance(node, State)):
         if isinstance(node, State):
             raise_on_faults(node)

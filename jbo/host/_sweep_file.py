@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental.multihost_utils import broadcast_one_to_all
 
 from jbo.host import _archive
 from jbo.host._checkpoint import resolved
@@ -15,22 +16,29 @@ _KIND = "jbo sweep"
 
 
 class SweepFile:
+    """Of several processes only the first touches the disk, so they need not share one."""
+
     def __init__(self, path: str | os.PathLike[str], program: str, inputs: Any) -> None:
         """`program` is the lowered function, whose text holds its constants."""
-        if jax.process_count() > 1:
-            raise ValueError("a sweep's checkpoint does not support several processes")
         digest = hashlib.sha256(program.encode())
         for array in map(_archive.to_host, jax.tree.leaves(inputs)):
             digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         self._directory, self._experiment = resolved(path), digest.hexdigest()
         if self._directory.is_file():
-            raise ValueError(
-                f"{self._directory} is a file, but a sweep's checkpoint is a directory"
-            )
-        self._lock = Lock.on(self._directory / "runs")
+            raise ValueError(f"{self._directory} is a file: a sweep's checkpoint is a directory")
+        self._lock = Lock.on(self._directory / "runs") if jax.process_index() == 0 else None
 
     def resume(self, results: list[np.ndarray]) -> int:
         """Fill in the runs that have finished, and return how many they are."""
+        start = self._read(results) if self._lock else 0
+        if jax.process_count() > 1:
+            start = int(broadcast_one_to_all(np.int32(start)))
+            for whole in results if start else ():
+                content = whole[:start].view(np.uint8)
+                content[...] = broadcast_one_to_all(content)
+        return start
+
+    def _read(self, results: list[np.ndarray]) -> int:
         start = 0
         while (path := self._directory / f"runs.{start}.npz").exists():
             manifest, arrays = _archive.read(path, _KIND)
@@ -45,6 +53,8 @@ class SweepFile:
         return start
 
     def save(self, start: int, stop: int, chunk: list[np.ndarray]) -> None:
+        if not self._lock:
+            return
         manifest = {"experiment": self._experiment, "stop": stop}
         arrays = {str(i): array for i, array in enumerate(chunk)}
         _archive.write(self._directory / f"runs.{start}.npz", _KIND, manifest, arrays)

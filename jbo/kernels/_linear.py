@@ -44,7 +44,9 @@ class Linear(Kernel, kw_only=True):
         return dot(jnp.sqrt(self._slope_variance(x)) * x, draws)
 
     def with_defaults(self, defaults: Defaults) -> Self:
-        lengthscale = defaults.lengthscale if self.lengthscale is None else self.lengthscale
-        scaled = defaults.data.x / getattr(lengthscale, "initial", lengthscale)
+        lengthscale: Hyperparameter = (
+            defaults.lengthscale if self.lengthscale is None else self.lengthscale
+        )
+        scaled = defaults.data.x / jnp.asarray(getattr(lengthscale, "initial", lengthscale))
         size = jnp.sum(statistics.root_mean_square(scaled, defaults.data.mask) ** 2)
         return super().with_defaults(defaults.with_variance_times(1 / statistics.nonzero(size)))

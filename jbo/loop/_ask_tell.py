@@ -86,7 +86,7 @@ def observe(state: State, x: Any, outcome: Any) -> State:
 
 
 def settled(after: State, before: State) -> State:
-    """A compiled step's state, checked, and with the user's own space rather than its narrowed copy."""
+    """A compiled step's state, checked, with the user's own space in place of its narrowed copy."""
     return raise_on_faults(after).replace(space=before.space)
 
 
@@ -112,7 +112,8 @@ def as_rows(state: State, outcome: Any, shape: tuple[int, ...]) -> Outcome:
         if values.shape not in allowed:
             expected = shape + (width,) * (width != 1)
             raise ValueError(
-                f"{name} must have shape {expected} for {n} trials and {setting}={width}, not {values.shape}"
+                f"{name} must have shape {expected} for {n} trials and {setting}={width}, "
+                f"not {values.shape}"
             )
         return values.reshape(n, width)
 
@@ -136,8 +137,9 @@ def as_rows(state: State, outcome: Any, shape: tuple[int, ...]) -> Outcome:
 def _aux_rows(aux: Any, columns: Any, n: int) -> Any:
     if aux is None:
         return None
+    structure: Any = jax.tree.structure(columns)
     try:
-        leaves = jax.tree.structure(columns).flatten_up_to(aux) if columns is not None else None
+        leaves = structure.flatten_up_to(aux) if columns is not None else None
     except ValueError:
         leaves = None
     if leaves is None:
@@ -154,7 +156,7 @@ def _aux_rows(aux: Any, columns: Any, n: int) -> Any:
             )
         return leaf.reshape(shape).astype(column.dtype)
 
-    return jax.tree.map(rows, columns, jax.tree.structure(columns).unflatten(leaves))
+    return jax.tree.map(rows, columns, structure.unflatten(leaves))
 
 
 @jax.jit(static_argnums=1)
@@ -177,6 +179,7 @@ def propose(
 
 @jax.jit
 def _tell(state: State, ids: Array, outcome: Outcome) -> State:
+    assert outcome.constraints is not None
     finite = jnp.isfinite(jnp.hstack([outcome.value, outcome.constraints])).all(axis=1)
     noise: Any = outcome.noise_variance
     bad_noise = (ids != -1) & finite & ~(jnp.isfinite(noise) & (noise >= 0)).all(axis=1)

@@ -57,12 +57,14 @@ class Result(Pytree, kw_only=True):
         if self.history.pareto is None or reference.shape != value.shape[-1:]:
             count = len(self.state.maximize)
             raise ValueError(
-                f"a hypervolume needs several objectives and a reference for each: there are {count}, and reference has shape {reference.shape}"
+                f"a hypervolume needs several objectives and a reference for each: "
+                f"there are {count}, and reference has shape {reference.shape}"
             )
         rows, count = value.shape[-2:]
         if rows ** (count - 1) > _MAX_HYPERVOLUME_WORK:
             raise ValueError(
-                f"{rows} trials of {count} objectives are over the limit for a hypervolume: trials^(objectives - 1) <= 1e10"
+                f"{rows} trials of {count} objectives are over the limit for a hypervolume: "
+                "trials^(objectives - 1) <= 1e10"
             )
         signs = signs_of(self.state)
         return _hypervolume(

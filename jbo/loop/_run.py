@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jbo._core.checks import as_count, is_concrete
-from jbo._core.pytree import Pytree, as_pytree, each, static
+from jbo._core.pytree import Pytree, as_pytree, each, static, unshared
 from jbo.loop._ask_tell import propose, settled, tell
 from jbo.loop._records import Outcome, Status, Trials, as_outcome
 from jbo.loop._result import Result, result
@@ -58,30 +58,24 @@ def run(
     (15, 1, 1)
     """
     check_state(state)
-    num_steps, batch_size = (
-        as_count(num_steps, "num_steps", minimum=0),
-        as_count(batch_size, "batch_size"),
-    )
-    pending = True
-    if is_concrete(status := state.table.status):
-        status = np.asarray(status)
-        pending, needed = (
-            Status.PENDING in status,
-            np.count_nonzero(status) + num_steps * batch_size,
-        )
-        points = (
-            jax.eval_shape(type(state.space).listing, state.space)
-            if needed > state.capacity
-            else None
-        )
-        if needed > state.capacity and (points is None or len(points) > state.capacity):
-            raise ValueError(
-                f"{needed} trials exceed the capacity of {state.capacity}: use jbo.resize"
-            )
+    num_steps = as_count(num_steps, "num_steps", minimum=0)
+    batch_size, pending = as_count(batch_size, "batch_size"), True
+    if is_concrete(state.table.status):
+        status = np.asarray(state.table.status)
+        _check_room(state, np.count_nonzero(status) + num_steps * batch_size)
+        pending = Status.PENDING in status
     objective = _objective(fn, args, has_key)
     plan, record = plan_for(state, pending=pending), record and as_pytree(record)
     after, trace = _scan(objective, state, record, num_steps, batch_size, plan)
     return settled(after, state), trace
+
+
+def _check_room(state: State, needed: Any) -> None:
+    if needed <= state.capacity:
+        return
+    points = jax.eval_shape(type(state.space).listing, state.space)
+    if points is None or len(points) > state.capacity:  # or else the space runs out first
+        raise ValueError(f"{needed} trials exceed the capacity of {state.capacity}: use jbo.resize")
 
 
 def minimize(
@@ -154,7 +148,7 @@ def _objective(fn: Callable[..., Any], args: Any, has_key: bool) -> _Objective:
         raise TypeError(f"fn must be a function of one point, not {fn!r:.80}")
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple, such as (data,), not {type(args).__name__}")
-    return _Objective(as_pytree(fn), tuple(args), bool(has_key))
+    return unshared(_Objective(as_pytree(fn), tuple(args), bool(has_key)))
 
 
 def _optimize(
@@ -169,7 +163,7 @@ def _optimize(
     budget, batch_size = as_count(budget, "budget"), as_count(batch_size, "batch_size")
     if budget % batch_size:
         raise ValueError(f"budget={budget} must be a multiple of batch_size={batch_size}")
-    space = as_space(space)
+    space = unshared(as_space(space))
     space.check_precision()
     like = _evaluate_anywhere.eval_shape(objective, space)
     if like.value.ndim > 1 or like.value.size == 0:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jbo._core.checks import as_count, as_key, check_size, check_type, is_concrete
-from jbo._core.pytree import Pytree, static
+from jbo._core.pytree import Pytree, static, unshared, with_float_settings
 from jbo.loop._records import Status
 from jbo.spaces._domain import Domain
 from jbo.spaces._named import as_space
@@ -89,12 +89,12 @@ def init(
 ) -> State:
     """An empty state with room for `capacity` trials.
 
-    `maximize` is one flag, or one for each objective. `aux_like` is an example of one trial's `aux`.
+    `maximize` is one flag, or one for each objective. `aux_like` is like one trial's `aux`.
 
     >>> jbo.init(jbo.spaces.Box([0, 0], [1, 1]), key=jax.random.key(0), capacity=20)
     State(0 of 20 trials, BayesOpt)
     """
-    space, capacity = as_space(space), as_count(capacity, "capacity")
+    space, capacity = unshared(as_space(space)), as_count(capacity, "capacity")
     space.check_precision()
     strategy = BayesOpt() if strategy is None else strategy
     check_type(strategy, Strategy, "strategy")
@@ -102,7 +102,7 @@ def init(
     num_constraints = as_count(num_constraints, "num_constraints", minimum=0)
     state = _first_state(
         space,
-        _with_float_settings(strategy),
+        with_float_settings(unshared(strategy)),
         as_key(key),
         aux_like,
         directions,
@@ -123,11 +123,6 @@ def _directions(maximize: Any, count: int) -> tuple[bool, ...]:
             f"not {maximize!r}"
         )
     return tuple(map(bool, flags))
-
-
-def _with_float_settings(strategy: Strategy) -> Strategy:
-    """So that `weight=2` in a user's own component compiles nothing after `weight=2.0`."""
-    return jax.tree.map(lambda x: np.array(float(x)) if type(x) in (int, float) else x, strategy)
 
 
 @jax.jit(static_argnums=(4, 5, 6))

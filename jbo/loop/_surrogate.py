@@ -25,8 +25,7 @@ from jbo.strategies._modelling import Fitted, outputs_of
 from jbo.warps import Bijection
 
 _FIT_STEPS = 50
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(48)
-_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_NUM_NODES = 48
 
 
 def surrogate(state: State, *, constraints: bool = False) -> Predictor:
@@ -40,10 +39,10 @@ def surrogate(state: State, *, constraints: bool = False) -> Predictor:
     >>> round(float(jbo.predict(jbo.surrogate(state), [5.0]).mean))
     150
     """
-    _check_results(state)
+    check_state(state)
     if constraints and not state.table.constraints.shape[1]:
         raise ValueError("the state has no constraints to model")
-    return surrogate_of(state, _refitted(state), constraints=constraints)
+    return surrogate_of(state, refitted(state), constraints=constraints)
 
 
 def recommend(state: State) -> Any:
@@ -55,18 +54,18 @@ def recommend(state: State) -> Any:
     >>> jbo.recommend(jbo.observe(state, [0, 2, 4, 6, 8], [9, 4, 1, 0, 1])).tolist()
     [6.0]
     """
-    _check_results(state)
+    check_state(state)
     if len(state.maximize) > 1:
         raise ValueError("with several objectives there is no best point: use history.pareto")
-    return _recommend(state, _refitted(state))
+    return _recommend(state, refitted(state))
 
 
-def _check_results(state: State) -> None:
+def refitted(state: State) -> Fitted:
+    """The models of the successful trials, fitted to convergence."""
     check_state(state)
-    if is_concrete(state.table.status) and not np.any(
-        np.asarray(state.table.status) == Status.DONE
-    ):
+    if is_concrete(state.table.status) and Status.DONE not in np.asarray(state.table.status):
         raise ValueError("no trial has succeeded yet, so there is nothing to model")
+    return _refitted(state)
 
 
 @jax.jit
@@ -115,30 +114,36 @@ class _Unwarp(Pytree):
         return self.sign * self.bijection.inverse(gain)
 
 
+def _gauss_hermite() -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(_NUM_NODES)
+    return nodes, weights / weights.sum()
+
+
 class _Output(Pytree):
     posterior: Posterior
     unwarp: _Unwarp
 
     def deviations(self, latent: Prediction) -> tuple[Array, Array]:
         """The mean (n,), and the deviations from it (n, nodes) at Gauss-Hermite nodes."""
-        median = self.unwarp(latent.mean)
-        offsets = self.unwarp(latent.mean[:, None] + latent.std[:, None] * _NODES) - median[:, None]
-        shift = dot(offsets, _WEIGHTS)
+        median, (nodes, weights) = self.unwarp(latent.mean), _gauss_hermite()
+        offsets = self.unwarp(latent.mean[:, None] + latent.std[:, None] * nodes) - median[:, None]
+        shift = dot(offsets, weights)
         return median + shift, offsets - shift[:, None]
 
     def predict(self, x: Array, noisy: bool) -> tuple[Array, Array, Prediction]:
         latent = self.posterior._predict(x, noisy)
         mean, deviations = self.deviations(latent)
-        return mean, dot(deviations**2, _WEIGHTS), latent
+        return mean, dot(deviations**2, _gauss_hermite()[1]), latent
 
     def predict_joint(self, x: Array, noisy: bool) -> JointPrediction:
         """Mehler's formula: `cov(g(a), g(b)) = Σₖ gₖ(a) gₖ(b) ρᵏ`, over Hermite coefficients gₖ."""
         joint = self.posterior._predict_joint(x, noisy)
         latent = Prediction(joint.mean, jnp.diag(joint.covariance))
         mean, deviations = self.deviations(latent)
-        norms = np.sqrt([float(math.factorial(k)) for k in range(len(_NODES))])
-        hermite = np.polynomial.hermite_e.hermevander(_NODES, len(_NODES) - 1) / norms
-        coefficients = dot(deviations, _WEIGHTS[:, None] * hermite)
+        nodes, weights = _gauss_hermite()
+        norms = np.sqrt([float(math.factorial(k)) for k in range(_NUM_NODES)])
+        hermite = np.polynomial.hermite_e.hermevander(nodes, _NUM_NODES - 1) / norms
+        coefficients = dot(deviations, weights[:, None] * hermite)
         correlation = jnp.clip(
             joint.covariance / positive(latent.std) / positive(latent.std)[:, None], -1, 1
         )

@@ -122,7 +122,7 @@ class Model(Learnable):
     """
 
     streams: ClassVar[bool] = False
-    """Whether the posterior's shapes are independent of the data's, so that a loop can update it."""
+    """Whether the posterior's shapes are independent of the data's, so a loop can update it."""
 
     @abc.abstractmethod
     def condition(self, data: Dataset) -> Posterior:

@@ -87,4 +87,4 @@ class Domain(Pytree):
             return jax.random.uniform(key, (count, self.space.dim))
         priority = jax.random.uniform(key, (len(points),)) + self.available(len(points))
         _, chosen = lax.top_k(priority, min(count, len(points)))
-        return points[jnp.resize(chosen, count)]
+        return points[jnp.resize(chosen, (count,))]

@@ -94,7 +94,7 @@ class Real(Interval, Parameter):
 
 
 class Integer(Parameter):
-    """An integer from `lower` to `upper`, both included; with `log=True`, searched by its logarithm.
+    """An integer from `lower` to `upper` inclusive; with `log=True`, searched by its logarithm.
 
     >>> jbo.spaces.Integer(1, 8)
     Integer(1, 8)

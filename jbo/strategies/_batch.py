@@ -14,7 +14,7 @@ from jbo._core.sobol import sobol
 from jbo.acquisitions import Acquisition, Belief
 from jbo.acquisitions._base import scorer
 from jbo.acquisitions._belief import Fantasies
-from jbo.maximizers import Maximizer, Search
+from jbo.maximizers import Maximizer, MultiStart, Search
 from jbo.spaces._domain import Domain
 from jbo.strategies._base import Context
 from jbo.strategies._modelling import Fitted
@@ -67,11 +67,11 @@ class Chooser(Pytree):
     """Each point maximises the acquisition, given fantasies of those pending and chosen before."""
 
     acquisition: Acquisition
-    maximizer: Maximizer
     context: Context
     fitted: Fitted
     known: Known
-    region: tuple[Array, Array]
+    maximizer: Maximizer | None = None
+    region: tuple[Array, Array] | None = None  # the whole cube
 
     def batch(self) -> tuple[Array, Array]:
         """The points (count, d) and their scores (count,)."""
@@ -79,15 +79,26 @@ class Chooser(Pytree):
             return self._batch(0)
         return smallest_fit(self.context._plan.pending, jnp.sum(self.context.pending), self._batch)
 
+    def scores_at(self, unit: Array) -> Array:
+        """What one more point would score at `unit` (n, d), were nothing pending."""
+        known, anchors, mask = self._anchors(0, 0)
+        embed, normals = self.context._embed, self._base_samples(len(mask))
+        key, _ = jax.random.split(self.context.key)
+        belief = self._belief(key, jnp.zeros((), int), known, embed(anchors), mask, normals)
+        return scorer(self.acquisition, belief)(embed(unit))
+
+    def _anchors(self, earlier: int, max_pending: int) -> tuple[Known, Array, Array]:
+        """The points whose values are fantasised, with room for those `earlier` in the batch."""
+        x, pending = self.context.x, self.context.pending
+        known, noisy, is_noisy = self._split_off_noisy()
+        latest = jnp.flatnonzero(pending[::-1], size=max_pending, fill_value=-1)
+        anchors = jnp.vstack([jnp.zeros((earlier, x.shape[1])), noisy, x[-1 - latest]])
+        return known, anchors, jnp.concatenate([jnp.zeros(earlier, bool), is_noisy, latest >= 0])
+
     def _batch(self, max_pending: int) -> tuple[Array, Array]:
         context, count = self.context, self.context.count
         earlier = (count - 1) * self.acquisition._fantasises
-        known, noisy, is_noisy = self._split_off_noisy()
-        latest = jnp.flatnonzero(context.pending[::-1], size=max_pending, fill_value=-1)
-        anchors = jnp.vstack(
-            [jnp.zeros((earlier, context.x.shape[1])), noisy, context.x[-1 - latest]]
-        )
-        mask = jnp.concatenate([jnp.zeros(earlier, bool), is_noisy, latest >= 0])
+        known, anchors, mask = self._anchors(earlier, max_pending)
         normals = self._base_samples(len(mask))
 
         def step(
@@ -110,9 +121,8 @@ class Chooser(Pytree):
 
         if count == 1:
             return take(step((anchors, mask, context._domain), jnp.zeros((), int))[1], None)
-        return lax.scan(step, (anchors, mask, context._domain.with_room(count)), jnp.arange(count))[
-            1
-        ]
+        start = anchors, mask, context._domain.with_room(count)
+        return lax.scan(step, start, jnp.arange(count))[1]
 
     def _split_off_noisy(self) -> tuple[Known, Array, Array]:
         """The observed points that keep their posterior means; and the rest, with their mask."""
@@ -159,6 +169,7 @@ class Chooser(Pytree):
         return Belief(
             key=key,
             num_trials=context.num_trials + slot,
+            num_pending=jnp.sum(context.pending) + slot,
             gains=gains,
             incumbent=context._embed(known.incumbent),
             spread=objectives.spread,
@@ -176,7 +187,7 @@ class Chooser(Pytree):
         def score_unit(unit: Array) -> Array:
             return score(domain.space.embed(unit))
 
-        lower, upper = self.region
+        lower, upper = self.region or (jnp.zeros(domain.space.dim), jnp.ones(domain.space.dim))
         points = domain.space.listing()
         if points is None:
             search = Search(
@@ -187,7 +198,7 @@ class Chooser(Pytree):
                 incumbent=self.known.incumbent,
                 _domain=domain,
             )
-            point = jnp.clip(self.maximizer(search), lower, upper)
+            point = jnp.clip((self.maximizer or MultiStart())(search), lower, upper)
             return point, score_unit(point[None])[0]
 
         if len(points) <= _LISTING_CHUNK:

@@ -12,10 +12,10 @@ from jbo._core.learned import check_starts
 from jbo._core.pytree import Pytree, each, select, static
 from jbo.acquisitions import Acquisition, LogEHVI, Scalarized
 from jbo.designs import Design, Sobol
-from jbo.maximizers import Maximizer, MultiStart
+from jbo.maximizers import Maximizer
 from jbo.models import Model
 from jbo.strategies._base import Context, Proposal, Strategy
-from jbo.strategies._batch import Chooser, Known, known_points
+from jbo.strategies._batch import Chooser, known_points
 from jbo.strategies._defaults import AugmentedEI, DomedProcess
 from jbo.strategies._modelling import Fitted, Hyperparameters, Modeller, outputs_of
 from jbo.warps import Power, Standardize, Warp
@@ -83,7 +83,7 @@ class BayesOpt(Strategy, kw_only=True):
         return memory.replace(fitted=fitted, absorbed=jnp.zeros_like(context.done))
 
     def propose(self, context: Context) -> Proposal:
-        return self._propose(context, lambda fitted, known: _whole_cube(known))
+        return self._propose(context, lambda fitted, known: None)
 
     def _propose(self, context: Context, region: Any) -> Proposal:
         indices, dim = context._design_index + jnp.arange(context.count), context.x.shape[1]
@@ -101,11 +101,8 @@ class BayesOpt(Strategy, kw_only=True):
             seen = context if streams else context._first(rows)
             memory, fitted = self._stream(seen) if streams else self._refit(seen)
             known = known_points(seen, fitted)
-            maximizer = self.maximizer or MultiStart()
-            chooser = Chooser(
-                self._acquisition(seen), maximizer, seen, fitted, known, region(fitted, known)
-            )
-            points, scores = chooser.batch()
+            acquisition, box = self._acquisition(seen), region(fitted, known)
+            points, scores = Chooser(acquisition, seen, fitted, known, self.maximizer, box).batch()
             return Proposal(points, memory, scores)
 
         sizes = context._plan.rows
@@ -142,8 +139,8 @@ class BayesOpt(Strategy, kw_only=True):
             return memory.replace(fitted=fitted, absorbed=memory.absorbed.at[row].set(True))
 
         sizes = tuple(sorted({0, *context._plan.rows}))
-        refitted = smallest_fit(sizes, jnp.where(due, context.num_trials, 0), refit)
-        current: Any = lax.while_loop(lambda m: jnp.any(finished & ~m.absorbed), absorb, refitted)
+        refitted: Any = smallest_fit(sizes, jnp.where(due, context.num_trials, 0), refit)
+        current = lax.while_loop(lambda m: jnp.any(finished & ~m.absorbed), absorb, refitted)
         return current, current.fitted
 
     @staticmethod
@@ -185,7 +182,3 @@ class BayesOpt(Strategy, kw_only=True):
 
 def _num_results(context: Context) -> Array:
     return jnp.sum(context.done | context.failed)
-
-
-def _whole_cube(known: Known) -> tuple[Array, Array]:
-    return jnp.zeros_like(known.incumbent), jnp.ones_like(known.incumbent)

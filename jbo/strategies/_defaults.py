@@ -34,7 +34,7 @@ class DomedProcess(GaussianProcess, kw_only=True):
         unit = (best > worst) * defaults.mean._unit  # equal values predict that value everywhere
         prior = Normal(0.7 * unit, 0.45 * defaults.mean._unit)
         height = Learned(0.7 * unit, prior=prior, positive=False).replace(_unit=unit)
-        return GaussianProcess.with_defaults(self.replace(height=height), defaults)  # type: ignore[return-value]
+        return GaussianProcess.with_defaults(self.replace(height=height), defaults)
 
 
 class AugmentedEI(Acquisition):
@@ -48,7 +48,8 @@ class AugmentedEI(Acquisition):
 
     def score(self, prepared: Belief, x: Array) -> Array:
         mean, std = (moment[..., 0] for moment in prepared.predict(x))
-        noise, polish = prepared.posterior.noise_variance, prepared.num_trials % 3 == 2
+        noise = prepared.posterior.noise_variance
+        polish = (prepared.num_trials % 3 == 2) & (prepared.num_pending < 3)  # one at a time
         total = std**2 + noise
         log_share = jnp.log(std**2 / (total + safe_sqrt(noise * total)))
         gap = mean - prepared.best[:, None]

@@ -1,5 +1,6 @@
 """Fit a warp and a model to each output: the objectives, then the constraints, all as gains."""
 
+from functools import partial
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -83,10 +84,8 @@ class Modeller(Pytree):
     def fit(
         self, context: Context, start: Hyperparameters, steps: Any
     ) -> tuple[Hyperparameters, Fitted]:
-        x = context._embed(context.x)
-        return each(
-            lambda *one: self._fit(x, *one, steps), outputs_of(context), start, in_turn=True
-        )
+        fit_one = partial(self._fit, context._embed(context.x), steps=steps)
+        return each(fit_one, outputs_of(context), start, in_turn=True)
 
     def _coordinates(
         self, data: Dataset, done: Array, sign: Array

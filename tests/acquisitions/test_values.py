@@ -9,6 +9,7 @@ from scipy import integrate, stats
 import jbo
 from jbo import acquisitions as a
 from jbo.acquisitions._entropy import log_information
+from jbo.strategies import _batch
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -16,6 +17,12 @@ RNG = np.random.default_rng(0)
 X = np.linspace(0, 1, 5)[:, None]
 Y = np.c_[np.sin(5 * X), np.cos(4 * X), X - 0.5]
 DRAWS = 100_000
+
+
+@pytest.fixture(autouse=True)
+def _many_fantasies(monkeypatch):
+    """So that a gap is a wrong formula, and not sampling error."""
+    monkeypatch.setattr(_batch, "_NUM_FANTASIES", 512)
 
 
 def prior(noise):
@@ -80,18 +87,18 @@ def increments(utility):
 
 def test_pending_points_and_a_batch_give_q_ei():
     values, draws = proposed(a.LogEI(), batch_size=2, pending=1)
-    np.testing.assert_allclose(np.exp(values), increments(draws[..., 0])[1:], rtol=0.1)
+    np.testing.assert_allclose(np.exp(values), increments(draws[..., 0])[1:], rtol=0.05)
 
 
 def test_noisy_ei():
     values, draws = proposed(a.LogEI(noisy=True), noise=0.1, batch_size=2)
-    np.testing.assert_allclose(np.exp(values), increments(draws[..., 0]), rtol=0.1)
+    np.testing.assert_allclose(np.exp(values), increments(draws[..., 0]), rtol=0.05)
 
 
 def test_constrained_q_ei():
     values, draws = proposed(a.LogEI(), constraints=1, batch_size=2)
     np.testing.assert_allclose(
-        np.exp(values), increments(np.where(draws[..., 1] <= 0, draws[..., 0], -9)), rtol=0.1
+        np.exp(values), increments(np.where(draws[..., 1] <= 0, draws[..., 0], -9)), rtol=0.05
     )
 
 
@@ -103,7 +110,7 @@ def test_hypervolume_improvement(objectives, noise):
     probes = RNG.uniform(-1.5, 3, (DRAWS, 1, 20, objectives))
     covered = (draws >= probes).all(axis=-1).astype(np.float32)
     np.testing.assert_allclose(
-        np.exp(values), increments(covered).mean(axis=1) * 4.5**objectives, rtol=0.1
+        np.exp(values), increments(covered).mean(axis=1) * 4.5**objectives, rtol=0.05
     )
 
 

@@ -69,7 +69,8 @@ def test_a_stack_of_states_comes_back_whole(tmp_path):
     states = jax.vmap(start)(np.arange(3))
     jbo.save(tmp_path / "states", states)
     loaded = jbo.load(tmp_path / "states", like=start(9))
-    assert jax.tree.all(jax.tree.map(lambda a, b: (a == b).all(), loaded, states))
+    assert (loaded.keys == states.keys).all()
+    jax.tree.map(np.testing.assert_array_equal, *(s.replace(keys=None) for s in (loaded, states)))
 
 
 def test_the_newest_study_in_a_process_takes_over(tmp_path):

@@ -1,3 +1,5 @@
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,3 +133,12 @@ def test_the_bar_shows_the_best_and_stays_out_of_logs(capsys):
     assert not capsys.readouterr().err
     plain().optimize(lambda x: 0.25, budget=2, progress=True)
     assert "best 0.25" in capsys.readouterr().err
+
+
+def test_a_space_serves_a_float32_trace_and_a_study():
+    space = Box([0.1], [0.2])
+    search = jax.jit(
+        lambda key: jbo.minimize(jnp.sum, space, key=key, budget=2, strategy=jbo.RandomSearch()).x
+    )
+    assert search(jax.random.key(0)).dtype == np.float32
+    assert plain(space).ask().x.dtype == np.float64

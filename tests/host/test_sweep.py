@@ -1,4 +1,6 @@
 import os
+import signal
+import socket
 import subprocess
 import sys
 
@@ -60,7 +62,8 @@ def test_spreads_over_four_devices():
     script = """
 import jax, numpy as np, jbo
 def solve(x):
-    prior = jbo.models.GaussianProcess(kernel=jbo.kernels.RBF(lengthscale=x, variance=1), noise_variance=0.1)
+    kernel = jbo.kernels.RBF(lengthscale=x, variance=1)
+    prior = jbo.models.GaussianProcess(kernel=kernel, noise_variance=0.1)
     return jbo.log_evidence(prior, jbo.Dataset([0, 1, 2], [1, 0, 1]))
 x = np.linspace(0.5, 2, 11)
 assert jax.device_count() == 4
@@ -68,6 +71,53 @@ np.testing.assert_allclose(jbo.sweep(solve, x, chunk_size=8), jax.vmap(solve)(x)
 """
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+WORKER = """
+import os, sys, jax, numpy as np
+address, rank, path = sys.argv[1:]
+jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address)
+import jbo
+def draw(seed):
+    return jax.random.uniform(jax.random.key(seed)), seed % 2 == 0
+seeds = np.arange(11)
+for _ in range(2):  # the second time, the first process reads every result and shares it
+    found = jbo.sweep(draw, seeds, chunk_size=4, checkpoint=path)
+    jax.tree.map(np.testing.assert_array_equal, found, jax.vmap(draw)(seeds))
+"""
+
+
+def test_spreads_over_two_processes(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+    command, environment = (
+        [sys.executable, "-c", WORKER, address],
+        os.environ | {"JAX_PLATFORMS": "cpu"},
+    )
+    workers = [
+        subprocess.Popen([*command, rank, tmp_path / rank], env=environment) for rank in "01"
+    ]
+    try:
+        assert [worker.wait(timeout=120) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert (len(list(tmp_path.glob("0/*.npz"))), (tmp_path / "1").exists()) == (3, False)
+
+
+def test_a_sweep_killed_in_a_save_resumes(tmp_path):
+    script = """
+import os, sys, jax.numpy as jnp, jbo
+def die_in_the_third(file, saves=iter(range(9))):
+    if next(saves) == 2:
+        os.kill(os.getpid(), 9)
+os.fsync = die_in_the_third
+jbo.sweep(jnp.square, range(9), chunk_size=2, checkpoint=sys.argv[1])
+"""
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGKILL
+    found = jbo.sweep(jnp.square, range(9), checkpoint=tmp_path)
+    assert found.tolist() == [i**2 for i in range(9)]
+    assert sorted(p.name for p in tmp_path.glob("*.npz*")) == [f"runs.{i}.npz" for i in (0, 2, 4)]
 
 
 def test_a_checkpoint_resumes_and_refuses_another_experiment(tmp_path, monkeypatch):

@@ -1,0 +1,39 @@
+"""Print the tables of docs/benchmarks.md. Run it from the checkout, with the `peers` extra."""
+
+import argparse
+import importlib
+
+from benchmarks.measuring import in_new_process
+
+MEASUREMENTS = {
+    "yardstick": "quality",
+    "wide": "quality",
+    "campaigns": "quality",
+    "high_dimensions": "quality",
+    "yardstick_speed": "speed",
+    "campaign_speed": "speed",
+    "startup": "startup",
+    "compilation": "startup",
+    "cores": "scaling",
+    "throughput": "scaling",
+    "early_steps": "scaling",
+    "long_runs": "scaling",
+    "regression": "regression",
+    "prediction_memory": "regression",
+    "real_tables": "real_tables",
+    "tuning": "tuning",
+    "study_speed": "tuning",
+}
+
+
+def measure(name):
+    getattr(importlib.import_module(f"benchmarks.{MEASUREMENTS[name]}"), name)()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="+", choices=["all", *MEASUREMENTS])
+    names = parser.parse_args().names
+    for name in MEASUREMENTS if "all" in names else names:
+        print(f"\n## {name}\n", flush=True)
+        in_new_process(measure, name, cores=None if name == "cores" else 1)

@@ -1,0 +1,62 @@
+"""How time and memory grow with cores, seeds and evaluations."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+import jbo
+from benchmarks.measuring import fastest, header, in_new_process, peak_megabytes, row, seconds
+from benchmarks.problems import PROBLEMS
+from benchmarks.runs import run_of
+
+
+def sweep_cost(name, seeds):
+    """Seconds once compiled, and the process's peak megabytes."""
+    run = run_of(PROBLEMS[name])
+    jbo.sweep(run, np.arange(8 if jax.default_backend() == "cpu" else seeds))
+    return seconds(jbo.sweep, run, np.arange(seeds)), peak_megabytes()
+
+
+def cores():
+    header("Cores", "JAX_NUM_CPU_DEVICES", "Hartmann-6 runs a second")
+    for count, devices in [(1, "1"), (2, "1"), (2, "2")]:
+        environment = {"JAX_NUM_CPU_DEVICES": devices, "JAX_PLATFORMS": "cpu"}
+        cost, _ = in_new_process(sweep_cost, "hartmann6", 256, cores=count, **environment)
+        row(count, devices, 256 / cost)
+
+
+def throughput():
+    header("Branin runs", "Seconds", "Runs a second", "Peak host MB")
+    for seeds in (10, 100, 1000, 10_000):
+        cost, peak = in_new_process(sweep_cost, "branin", seeds)
+        row(seeds, cost, seeds / cost, round(peak))
+
+
+def early_steps():
+    problem = jbo.problems.hartmann6()
+
+    def advance(state):
+        return jax.block_until_ready(jbo.run(problem, state, num_steps=50)[0])
+
+    header("Capacity", "Trials", "ms a step")
+    for capacity in (60, 500):
+        state = jbo.init(problem.space, key=jax.random.key(0), capacity=capacity)
+        for start in range(0, capacity - 49, 50):
+            if start in (0, 50, 200, 450):
+                row(capacity, f"{start + 1} to {start + 50}", 1e3 * fastest(advance, state) / 50)
+            state = advance(state)
+
+
+def linear_run_cost(budget):
+    model = jbo.models.BayesianLinear(features=jbo.features.Spherical())
+    run = run_of(replace(PROBLEMS["levy100"], budget=budget), jbo.BayesOpt(model=model))
+    compiled = jax.jit(run).lower(0).compile()
+    return seconds(lambda: compiled(0).block_until_ready()), peak_megabytes()
+
+
+def long_runs():
+    header("Evaluations", "Seconds", "Peak host MB")
+    for budget in (2000, 20_000):
+        cost, peak = in_new_process(linear_run_cost, budget)
+        row(budget, cost, round(peak))

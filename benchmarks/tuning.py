@@ -1,0 +1,92 @@
+"""`Study` beside Optuna's samplers."""
+
+import time
+import warnings
+from functools import partial
+
+import numpy as np
+import optuna
+
+import jbo
+from benchmarks import records
+from benchmarks.measuring import header, row
+from benchmarks.problems.estimators import ESTIMATORS
+from benchmarks.problems.yardstick import hartmann6
+from benchmarks.scoring import win_rate
+
+BUDGET, SEEDS = 40, 16
+SAMPLERS = {"gp": optuna.samplers.GPSampler, "tpe": optuna.samplers.TPESampler}
+
+
+def jbo_space(ranges):
+    def parameter(spec):
+        if isinstance(spec, list):
+            return jbo.spaces.Categorical(spec)
+        kind = jbo.spaces.Integer if isinstance(spec[0], int) else jbo.spaces.Real
+        return kind(*spec[:2], log=spec[2])
+
+    return {name: parameter(spec) for name, spec in ranges.items()}
+
+
+def suggested(trial, ranges):
+    def value(name, spec):
+        if isinstance(spec, list):
+            return trial.suggest_categorical(name, spec)
+        suggest = trial.suggest_int if isinstance(spec[0], int) else trial.suggest_float
+        return suggest(name, *spec[:2], log=spec[2])
+
+    return {name: value(name, spec) for name, spec in ranges.items()}
+
+
+def optuna_study(peer, seed):
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return optuna.create_study(sampler=SAMPLERS[peer](seed=seed))
+
+
+def peer_curve(peer, loss, seed):
+    study = optuna_study(peer, seed)
+    study.optimize(lambda trial: loss(suggested(trial, ESTIMATORS[loss])), n_trials=BUDGET)
+    return np.minimum.accumulate([trial.value for trial in study.trials])
+
+
+def tuning():
+    warnings.simplefilter("ignore")
+    header("Task", "jbo", *SAMPLERS)
+    wins = []
+    for loss, ranges in ESTIMATORS.items():
+        studies = (jbo.Study(jbo_space(ranges), seed=seed) for seed in range(SEEDS))
+        found = (study.optimize(loss, budget=BUDGET, progress=False) for study in studies)
+        ours = [records.rounded(result.value) for result in found]
+        theirs = [
+            records.curves("tuning", p, loss.__name__, SEEDS, partial(peer_curve, p, loss))[:, -1]
+            for p in SAMPLERS
+        ]
+        wins.append([win_rate(ours, values) for values in theirs])
+        cells = (f"{np.median(t):.4g} ({w:.2f})" for t, w in zip(theirs, wins[-1], strict=True))
+        row(loss.__name__, f"{np.median(ours):.4g}", *cells)
+    row("mean win", "", *(f"{win:.2f}" for win in np.mean(wins, axis=0)))
+
+
+def study_speed():
+    """Both run Hartmann-6 for 310 trials. An ask's cost is the mean of the next ten."""
+    ranges = {f"x{i}": (0.0, 1.0, False) for i in range(6)}
+    first, second = jbo.Study(jbo_space(ranges)), jbo.Study(jbo_space(ranges))
+    theirs = optuna_study("gp", 0)
+
+    def ask_of(study):
+        return lambda: (trial := study.ask(), trial.x)
+
+    header("", "ask at 50, ms", "ask at 300, ms", "First 50 trials, s", "First 300 trials, s")
+    for name, study, ask in [
+        ("jbo, compiling", first, ask_of(first)),
+        ("jbo, compiled", second, ask_of(second)),
+        ("GPSampler", theirs, lambda: (trial := theirs.ask(), suggested(trial, ranges))),
+    ]:
+        start, asks, elapsed = time.perf_counter(), [], []
+        for _ in range(310):
+            before = time.perf_counter()
+            trial, x = ask()
+            asks.append(1e3 * (time.perf_counter() - before))
+            study.tell(trial, hartmann6(np.array([x[key] for key in ranges]), np))
+            elapsed.append(time.perf_counter() - start)
+        row(name, np.mean(asks[50:60]), np.mean(asks[300:]), elapsed[49], elapsed[299])

@@ -1,0 +1,6 @@
+"""Pictures, by matplotlib. Each function draws on the axes given, or new ones, and returns them."""
+
+from jbo.plot._model import acquisition, calibration, posterior, prediction, slices
+from jbo.plot._results import pareto, regret
+
+__all__ = ["acquisition", "calibration", "pareto", "posterior", "prediction", "regret", "slices"]

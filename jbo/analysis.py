@@ -55,7 +55,8 @@ def summarize(
     def of(rows: np.ndarray) -> np.ndarray:
         # Every column is sorted, so its middle values are at the middle row numbers.
         middle = np.sort(rows)[[(count - 1) // 2, count // 2]]
-        return ranked[middle if statistic == "median" else rows].mean(axis=0)
+        with np.errstate(invalid="ignore"):  # between -inf and inf, NaN is the answer
+            return ranked[middle if statistic == "median" else rows].mean(axis=0)
 
     resampled = [of(rng.integers(count, size=count)) for _ in range(_RESAMPLES)]
     tails = (1 - confidence) / 2, (1 + confidence) / 2

@@ -47,7 +47,7 @@ CAMPAIGNS = {
     "hartmann6_batch4": replace(YARDSTICK["hartmann6"], budget=72, batch_size=4),
     "hartmann6_noisy_batch4": replace(YARDSTICK["hartmann6_noisy"], budget=72, batch_size=4),
     "gramacy": Problem(lambda u, xp: u[0] + u[1], 2, 30, 0.599788, constraints=gramacy_limits),
-    "pressure_vessel": Problem(vessel_cost, 4, 30, 5885.33, constraints=vessel_limits),
+    "pressure_vessel": Problem(vessel_cost, 4, 20, 5885.33, constraints=vessel_limits),
     "branin_currin": Problem(branin_currin, 2, 30, reference=(18.0, 6.0)),
     "dtlz2": Problem(dtlz2, 5, 30, reference=(1.1, 1.1, 1.1)),
 }

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
@@ -22,6 +23,7 @@ from jbo.strategies._modelling import Fitted
 _NUM_FANTASIES = 32
 _MAX_NOISY = 32  # observed points whose values are fantasised: the most promising
 _LISTING_CHUNK = 4096
+_SEPARATION = 2e-3  # in the unit cube, between points in flight
 
 
 class Known(Pytree):
@@ -100,6 +102,7 @@ class Chooser(Pytree):
         earlier = (count - 1) * self.acquisition._fantasises
         known, anchors, mask = self._anchors(earlier, max_pending)
         normals = self._base_samples(len(mask))
+        flying = np.r_[:earlier, len(mask) - max_pending : len(mask)]
 
         def step(
             carry: tuple[Array, Array, Domain], slot: Array
@@ -108,7 +111,10 @@ class Chooser(Pytree):
             key = context.key if count == 1 else jax.random.fold_in(context.key, slot)
             belief_key, search_key = jax.random.split(key)
             belief = self._belief(belief_key, slot, known, context._embed(anchors), mask, normals)
-            point, score = self._best(scorer(self.acquisition, belief), domain, search_key)
+            in_flight = context._embed(anchors)[flying], mask[flying]
+            point, score = self._best(
+                scorer(self.acquisition, belief), in_flight, domain, search_key
+            )
             if count > 1:
                 point, code, _ = domain.nearest(point, search_key)
                 here = (jnp.arange(len(mask)) == slot) & (slot < earlier)
@@ -182,17 +188,29 @@ class Chooser(Pytree):
         )
 
     def _best(
-        self, score: Callable[[Array], Array], domain: Domain, key: Array
+        self,
+        score: Callable[[Array], Array],
+        in_flight: tuple[Array, Array],
+        domain: Domain,
+        key: Array,
     ) -> tuple[Array, Array]:
         def score_unit(unit: Array) -> Array:
             return score(domain.space.embed(unit))
+
+        def score_apart(unit: Array) -> Array:
+            """A model that is sure of the optimum would send every worker to it."""
+            others, mask = in_flight
+            gaps = jnp.sum((domain.space.embed(unit)[:, None] - others) ** 2, axis=-1)
+            return jnp.where(
+                (mask & (gaps < _SEPARATION**2)).any(axis=1), -jnp.inf, score_unit(unit)
+            )
 
         lower, upper = self.region or (jnp.zeros(domain.space.dim), jnp.ones(domain.space.dim))
         points = domain.space.listing()
         if points is None:
             search = Search(
                 key=key,
-                score=score_unit,
+                score=score_apart if len(in_flight[1]) else score_unit,
                 lower=lower,
                 upper=upper,
                 incumbent=self.known.incumbent,

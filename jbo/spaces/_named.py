@@ -31,9 +31,8 @@ class Named(Space):
         return np.array([isinstance(parameter, Categorical) for _, parameter in self._sorted()])
 
     @property
-    def ordered_inputs(self) -> tuple[bool, ...]:
-        parameters = (parameter for _, parameter in self._sorted())
-        return tuple(ordered for parameter in parameters for ordered in parameter.ordered_inputs)
+    def widths(self) -> tuple[int, ...]:
+        return tuple(parameter.width for _, parameter in self._sorted())
 
     def decode(self, unit: Array, code: Array) -> dict[str, Array]:
         return {name: p.value_at(unit[..., i]) for i, (name, p) in enumerate(self._sorted())}

@@ -25,8 +25,9 @@ class Parameter(Pytree):
         return 0
 
     @property
-    def ordered_inputs(self) -> tuple[bool, ...]:
-        return (self.count not in (1, 2),)
+    def width(self) -> int:
+        """How many of the model's inputs it takes."""
+        return 1
 
     @abc.abstractmethod
     def value_at(self, unit: Array) -> Array: ...
@@ -301,8 +302,8 @@ class Categorical(Choice):
         super().__init__(_plain(choices))
 
     @property
-    def ordered_inputs(self) -> tuple[bool, ...]:
-        return (False,) * (1 if self.count <= 2 else self.count)
+    def width(self) -> int:
+        return 1 if self.count <= 2 else self.count
 
     def embed(self, unit: Array) -> Array:
         """One-hot, scaled so that any two choices are 1 apart, as a range's ends are."""

@@ -32,9 +32,9 @@ class Space(Pytree):
         return np.zeros(self.dim, bool)
 
     @property
-    def ordered_inputs(self) -> tuple[bool, ...]:
-        """Which of the model's inputs have a middle and two ends."""
-        return (True,) * self.dim
+    def widths(self) -> tuple[int, ...]:
+        """How many of the model's inputs each coordinate takes."""
+        return (1,) * self.dim
 
     @abc.abstractmethod
     def decode(self, unit: Array, code: Array) -> Any:

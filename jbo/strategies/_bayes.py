@@ -16,7 +16,7 @@ from jbo.maximizers import Maximizer
 from jbo.models import Model
 from jbo.strategies._base import Context, Proposal, Strategy
 from jbo.strategies._batch import Chooser, known_points
-from jbo.strategies._defaults import AugmentedEI, DomedProcess
+from jbo.strategies._defaults import AugmentedEI, DomedProcess, Layout
 from jbo.strategies._modelling import Fitted, Hyperparameters, Modeller, outputs_of
 from jbo.warps import Power, Standardize, Warp
 
@@ -164,13 +164,14 @@ class BayesOpt(Strategy, kw_only=True):
     def _modeller(self, context: Context) -> Modeller:
         # A hypervolume means nothing after a nonlinear warp.
         warp = self.warp or (Power() if context.gains.shape[1] == 1 else Standardize())
-        model = self.model or DomedProcess(mean=None, ordered=context._domain.space.ordered_inputs)
-        return Modeller(model, warp)
+        layout = Layout.of(context._domain.space)
+        return Modeller(self.model or DomedProcess(mean=None, domed=layout.domed), warp, layout)
 
     def _acquisition(self, context: Context) -> Acquisition:
         count = context.gains.shape[1]
         if self.acquisition is None:
-            defaults = AugmentedEI(), LogEHVI(), Scalarized()
+            is_grid = Layout.of(context._domain.space).is_grid
+            defaults = AugmentedEI(polishes=not is_grid), LogEHVI(), Scalarized()
             return next(a for a in defaults if count in a.objectives)
         if count not in self.acquisition.objectives:
             raise ValueError(

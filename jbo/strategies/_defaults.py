@@ -3,6 +3,7 @@
 import math
 from typing import ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,6 +15,24 @@ from jbo._core.pytree import Pytree, static
 from jbo._core.special import log_improvement, safe_sqrt
 from jbo.acquisitions import Acquisition, Belief
 from jbo.models import GaussianProcess
+from jbo.spaces._space import Space
+
+_DEGREES = 5  # of the Student t on each lengthscale
+
+
+class Layout(Pytree):
+    """What the defaults need to know of a space."""
+
+    widths: tuple[int, ...] = static()  # each parameter's share of the model's inputs
+    domed: tuple[bool, ...] = static()  # the inputs with a middle that is most of their range
+    is_grid: bool = static()  # every parameter is a category, or has few values
+
+    @classmethod
+    def of(cls, space: Space) -> Self:
+        levels, unordered = space.levels, space.unordered
+        domed = ~unordered & ((levels == 0) | (levels > 4))
+        is_grid = np.all(unordered | ((levels > 0) & (levels <= 16)))
+        return cls(space.widths, tuple(np.repeat(domed, space.widths).tolist()), bool(is_grid))
 
 
 class DomedProcess(GaussianProcess, kw_only=True):
@@ -22,11 +41,11 @@ class DomedProcess(GaussianProcess, kw_only=True):
     A flat mean makes the corners, which are furthest from any data, look the most promising.
     """
 
-    ordered: tuple[bool, ...] = static()
+    domed: tuple[bool, ...] = static()
     height: Hyperparameter = None
 
     def _prior_mean(self, x: Array) -> Array:
-        weights = np.array(self.ordered) / max(sum(self.ordered), 1)
+        weights = np.array(self.domed) / max(sum(self.domed), 1)
         return self.mean + self.height * jnp.sum(weights * (1 - 12 * (x - 0.5) ** 2), axis=-1)
 
     def with_defaults(self, defaults: Defaults) -> Self:
@@ -37,12 +56,14 @@ class DomedProcess(GaussianProcess, kw_only=True):
         return GaussianProcess.with_defaults(self.replace(height=height), defaults)
 
 
-class AugmentedEI(Acquisition):
+class AugmentedEI(Acquisition, kw_only=True):
     """Log-EI times `1 - σₙ/√(σ² + σₙ²)`, the share of a reading that would not be noise.
 
     That factor stops near-repeats, and with them the last digits of an optimum. So every third
     point goes without it, and trusts the mean as if σ were 0.3 of what it is.
     """
+
+    polishes: bool = static(default=True)
 
     log_scale: ClassVar[bool] = True
 
@@ -50,6 +71,7 @@ class AugmentedEI(Acquisition):
         mean, std = (moment[..., 0] for moment in prepared.predict(x))
         noise = prepared.posterior.noise_variance
         polish = (prepared.num_trials % 3 == 2) & (prepared.num_pending < 3)  # one at a time
+        polish &= self.polishes
         total = std**2 + noise
         log_share = jnp.log(std**2 / (total + safe_sqrt(noise * total)))
         gap = mean - prepared.best[:, None]
@@ -60,23 +82,33 @@ class Alike(Pytree):
     """A hyperprior on lengthscales: near each other, but with tails for inputs that do nothing."""
 
     median: float
-    shared_spread: float = 0.8
-    own_spread: float = 0.5
-    degrees: float = 5.0
+    shared_spread: float
+    own_spread: float
+    widths: tuple[int, ...] = static()
 
     def __call__(self, lengthscale: Array) -> Array:
-        logs = jnp.log(lengthscale / self.median)
+        logs, untied = jnp.log(lengthscale / self.median), jnp.zeros(())
+        if max(self.widths) > 1:  # a category's one-hot inputs move as one
+            owner = np.repeat(np.arange(len(self.widths)), self.widths)
+            inputs, logs = (
+                logs,
+                jax.ops.segment_sum(logs, owner, len(self.widths)) / np.array(self.widths),
+            )
+            untied = jnp.sum(((inputs - logs[owner]) / 0.05) ** 2)
         shared = jnp.sum(logs) / (len(logs) + (self.own_spread / self.shared_spread) ** 2)
-        own = jnp.log1p(((logs - shared) / self.own_spread) ** 2 / self.degrees)
-        return -((shared / self.shared_spread) ** 2 + (self.degrees + 1) * jnp.sum(own)) / 2
+        own = (_DEGREES + 1) * jnp.log1p(((logs - shared) / self.own_spread) ** 2 / _DEGREES)
+        return -((shared / self.shared_spread) ** 2 + jnp.sum(own) + untied) / 2
 
 
-def loop_defaults(data: Dataset, centre: Array, deviation: Array) -> Defaults:
+def loop_defaults(data: Dataset, layout: Layout, centre: Array, deviation: Array) -> Defaults:
     """For inputs in the unit cube, and warped values of this centre and deviation."""
     dim, variance = data.x.shape[1], deviation**2
+    # On a grid the data say little of lengthscales, and a low mean would rule out untried choices.
+    shared, own, mean_spread = (0.2, 0.3, 0.05) if layout.is_grid else (0.8, 0.5, 1.0)
     median = 0.3 * math.sqrt(dim)
-    lengthscale = Learned(jnp.full(dim, median), prior=Alike(median))._within(-5.0, 6.0)
-    mean = Learned(centre, prior=Normal(centre, deviation), positive=False)
+    alike = Alike(median, shared, own, layout.widths)
+    lengthscale = Learned(jnp.full(dim, median), prior=alike)._within(-5.0, 6.0)
+    mean = Learned(centre, prior=Normal(centre, mean_spread * deviation), positive=False)
     return Defaults(
         data=data,
         lengthscale=lengthscale,

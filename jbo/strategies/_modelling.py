@@ -13,7 +13,7 @@ from jbo._core.pytree import Pytree, each, take
 from jbo._core.solver import bfgs
 from jbo.models import Model, Posterior
 from jbo.strategies._base import Context
-from jbo.strategies._defaults import loop_defaults
+from jbo.strategies._defaults import Layout, loop_defaults
 from jbo.warps import Bijection, Identity, Warp
 
 
@@ -74,6 +74,7 @@ class Fitted(Pytree):
 class Modeller(Pytree):
     model: Model
     warp: Warp
+    layout: Layout
 
     def start(self, context: Context) -> Hyperparameters:
         outputs = outputs_of(context._first(1))
@@ -96,7 +97,7 @@ class Modeller(Pytree):
         scaled = data.replace(
             y=(sign * data.y) if isinstance(self.warp, Identity) else _standard(data)
         )
-        model = self.model.with_defaults(loop_defaults(scaled, centre, deviation))
+        model = self.model.with_defaults(loop_defaults(scaled, self.layout, centre, deviation))
         return Coordinates((model, self.warp._locate(data.y, done)))
 
     def _fit(

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint notebooks benchmarks
+.PHONY: demo test lint docs benchmarks
 
 demo: $(VENV)/.plot
 	$(BIN)/python -m jbo
@@ -15,8 +15,8 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-notebooks: $(VENV)/.notebooks
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute notebooks/*.ipynb
+docs: $(VENV)/.test $(VENV)/.notebooks
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pytest -q -n 2 docs
 
 benchmarks: $(VENV)/.peers
 	$(BIN)/python -m benchmarks all

@@ -1,6 +1,7 @@
 """Fixtures for the tests and for the docstrings' examples."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import jax
@@ -9,6 +10,17 @@ import matplotlib.pyplot as plt
 import pytest
 
 import jbo
+
+
+def pytest_configure(config):
+    """The tests' time is mostly compilation, so share it between workers and subprocesses."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
+        jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    if jax.__version_info__ < (0, 11):  # later versions have no such switch, and need none
+        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
 @pytest.fixture(autouse=True)
@@ -52,8 +64,6 @@ def _release_programs():
 
 @pytest.fixture
 def reference_data():
-    """Public data sets that are not ours to ship; docs/testing.md lists them."""
-    folder = Path(os.environ.get("JBO_DATA", Path(__file__).parents[1] / "shared" / "data"))
-    if not folder.is_dir():
-        pytest.skip("the reference data are absent")
-    return folder
+    """Public data sets that are not ours to ship; docs/development.md lists them."""
+    folder = os.environ.get("JBO_DATA")
+    return Path(folder) if folder else pytest.skip("JBO_DATA is not set")

@@ -1,4 +1,4 @@
-"""Two tables of laboratory results, in the folder `JBO_DATA`. docs/testing.md says where from."""
+"""Two tables of laboratory results, from the folder `JBO_DATA`: see docs/development.md."""
 
 import json
 import os

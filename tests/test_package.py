@@ -9,6 +9,7 @@ import pytest
 from scipy import optimize
 
 import jbo
+from docs import make_reference
 from jbo import problems
 
 LAYERS = [
@@ -73,3 +74,8 @@ def test_stated_minima(float64, name):
         lambda x: f(x.T), bounds, rng=0, vectorized=True, updating="deferred"
     )
     assert found.fun > problem.minimum - 1e-7
+
+
+def test_the_reference_is_up_to_date():
+    page = make_reference.PAGE.read_text(encoding="utf-8")
+    assert page == make_reference.reference(), "run python docs/make_reference.py"

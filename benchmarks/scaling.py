@@ -11,9 +11,9 @@ from benchmarks.problems import PROBLEMS
 from benchmarks.runs import run_of
 
 
-def sweep_cost(name, seeds):
+def sweep_cost(name, budget, seeds):
     """Seconds once compiled, and the process's peak megabytes."""
-    run = run_of(PROBLEMS[name])
+    run = run_of(replace(PROBLEMS[name], budget=budget))
     jbo.sweep(run, np.arange(8 if jax.default_backend() == "cpu" else seeds))
     return seconds(jbo.sweep, run, np.arange(seeds)), peak_megabytes()
 
@@ -22,14 +22,14 @@ def cores():
     header("Cores", "JAX_NUM_CPU_DEVICES", "Hartmann-6 runs a second")
     for count, devices in [(1, "1"), (2, "1"), (2, "2")]:
         environment = {"JAX_NUM_CPU_DEVICES": devices, "JAX_PLATFORMS": "cpu"}
-        cost, _ = in_new_process(sweep_cost, "hartmann6", 256, cores=count, **environment)
-        row(count, devices, 256 / cost)
+        cost, _ = in_new_process(sweep_cost, "hartmann6", 60, 128, cores=count, **environment)
+        row(count, devices, 128 / cost)
 
 
 def throughput():
-    header("Branin runs", "Seconds", "Runs a second", "Peak host MB")
-    for seeds in (10, 100, 1000, 10_000):
-        cost, peak = in_new_process(sweep_cost, "branin", seeds)
+    header("Branin runs, of 20 evaluations", "Seconds", "Runs a second", "Peak host MB")
+    for seeds in (100, 1000, 10_000):
+        cost, peak = in_new_process(sweep_cost, "branin", 20, seeds)
         row(seeds, cost, seeds / cost, round(peak))
 
 

@@ -25,11 +25,11 @@ def one_peer_run(peer, seed):
 def startup():
     with tempfile.TemporaryDirectory() as cache:
         cached = partial(in_new_process, one_run, JAX_COMPILATION_CACHE_DIR=cache)
-        cached()
-        header("Whole process, s", "jbo", "jbo, cached", "BoTorch", "Optuna")
-        for seed in range(3):
-            peers = (seconds(in_new_process, one_peer_run, p, seed) for p in ("botorch", "optuna"))
-            row(f"round {seed + 1}", seconds(in_new_process, one_run), seconds(cached), *peers)
+        header("Process", "Seconds")
+        row("jbo, empty cache", seconds(cached))
+        row("jbo, persistent cache", seconds(cached))
+        for peer in ("botorch", "optuna"):
+            row(peer, min(seconds(in_new_process, one_peer_run, peer, seed) for seed in (0, 1)))
 
 
 def compile_seconds(budget, seeds):

@@ -63,7 +63,7 @@ def sweep(
     lanes, per_device = _chunking(total, devices, chunk_size, max(run_bytes + input_bytes, 1))
     file = None
     if checkpoint is not None:
-        file = SweepFile(checkpoint, _call.lower(fn, one_input).as_text(), (fn, inputs))
+        file = SweepFile(checkpoint, _call.trace(fn, one_input), (fn, inputs))
     start = file.resume(results) if file else 0
     with progress_bar(progress, total=total, initial=start, unit="run") as bar:
         while start < total:

@@ -2,11 +2,13 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental.multihost_utils import broadcast_one_to_all
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from jbo.host import _archive
 from jbo.host._checkpoint import resolved
@@ -18,10 +20,9 @@ _KIND = "jbo sweep"
 class SweepFile:
     """Of several processes only the first touches the disk, so they need not share one."""
 
-    def __init__(self, path: str | os.PathLike[str], program: str, inputs: Any) -> None:
-        """`program` is the lowered function, whose text holds its constants."""
-        digest = hashlib.sha256(program.encode())
-        for array in map(_archive.to_host, jax.tree.leaves(inputs)):
+    def __init__(self, path: str | os.PathLike[str], traced: Any, inputs: Any) -> None:
+        digest = hashlib.sha256(traced.lower().as_text().encode())
+        for array in map(_archive.to_host, [*jax.tree.leaves(inputs), *_constants(traced.jaxpr)]):
             digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         self._directory, self._experiment = resolved(path), digest.hexdigest()
         if self._directory.is_file():
@@ -58,3 +59,15 @@ class SweepFile:
         manifest = {"experiment": self._experiment, "stop": stop}
         arrays = {str(i): array for i, array in enumerate(chunk)}
         _archive.write(self._directory / f"runs.{start}.npz", _KIND, manifest, arrays)
+
+
+def _constants(jaxpr: Any) -> Iterator[Any]:
+    """Every array that a program closes over. Newer versions of JAX leave them out of its text."""
+    yield from getattr(jaxpr, "consts", ())
+    atoms = [*(atom for equation in jaxpr.eqns for atom in equation.invars), *jaxpr.outvars]
+    yield from (atom.val for atom in atoms if isinstance(atom, Literal))
+    for equation in jaxpr.eqns:
+        for parameter in equation.params.values():
+            for inner in parameter if isinstance(parameter, tuple | list) else [parameter]:
+                if isinstance(inner, Jaxpr | ClosedJaxpr):
+                    yield from _constants(inner)

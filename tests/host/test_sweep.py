@@ -122,7 +122,8 @@ jbo.sweep(jnp.square, range(9), chunk_size=2, checkpoint=sys.argv[1])
 
 def test_a_checkpoint_resumes_and_refuses_another_experiment(tmp_path, monkeypatch):
     def look_up_in(table):
-        return lambda i: jnp.asarray(table)[i]
+        inner = jax.jit(lambda i: jnp.asarray(table)[i])
+        return lambda i: jax.lax.cond(i < 0, lambda i: 0.0, inner, i)
 
     table, chunks, run_chunk = np.arange(5000.0), [], _sweep._run_chunk
 

@@ -61,11 +61,12 @@ def with_tinygp(x, y, test):
 def with_gpytorch(x, y, test):
     import gpytorch
     import torch
+    from botorch.models.gpytorch import GPyTorchModel
     from botorch.optim.fit import fit_gpytorch_mll_scipy  # it also turns off approximate solves
 
     x, y, test = map(torch.as_tensor, (x, y, test))
 
-    class Process(gpytorch.models.ExactGP):
+    class Process(gpytorch.models.ExactGP, GPyTorchModel):
         def __init__(self):
             super().__init__(x, y, gpytorch.likelihoods.GaussianLikelihood())
             shape = gpytorch.kernels.MaternKernel(ard_num_dims=DIM)

@@ -24,8 +24,9 @@ def in_float64() -> Any:
 
 
 def capacity_for(num_trials: int) -> int:
-    """Doubling, so that n trials cost O(log n) compilations."""
-    return max(_FIRST_CAPACITY, 1 << (num_trials - 1).bit_length())
+    """Geometric, so that n trials cost O(log n) compilations; finer once spare rows are dear."""
+    doubled = max(_FIRST_CAPACITY, 1 << (num_trials - 1).bit_length())
+    return 3 * doubled // 4 if 256 < num_trials <= 3 * doubled // 4 else doubled
 
 
 def first_state(

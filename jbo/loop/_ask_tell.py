@@ -30,10 +30,10 @@ def ask(state: State, n: int = 1) -> tuple[State, Trials]:
     They keep away from each other and from pending points. An id is -1, which `tell` ignores, if
     a finite space has no point left, or if under a trace the state has no room.
 
-    >>> state = jbo.init(jbo.spaces.Box([0, 0], [1, 1]), key=jax.random.key(0), capacity=20)
-    >>> state, trials = jbo.ask(state, 3)
+    >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=20)
+    >>> state, trials = jbo.ask(state, 2)
     >>> trials.id.tolist(), trials.x.shape
-    ([0, 1, 2], (3, 2))
+    ([0, 1], (2, 1))
     """
     check_state(state)
     after, trials, _ = propose(state, as_count(n, "n"), plan_for(state))
@@ -56,8 +56,8 @@ def tell(state: State, ids: Any, outcome: Any) -> State:
 def cancel(state: State, ids: Any) -> State:
     """Withdraw the pending trials `ids`. They teach nothing, and their points may come up again.
 
-    >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=2)
-    >>> state, trials = jbo.ask(state)
+    >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=20)
+    >>> state, trials = jbo.ask(state, 2)
     >>> jbo.Status(int(jbo.result(jbo.cancel(state, trials.id)).history.status[0]))
     <Status.CANCELLED: 4>
     """

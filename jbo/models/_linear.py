@@ -38,7 +38,7 @@ class BayesianLinear(Model, kw_only=True):
     ...     weight_covariance=jnp.inf, noise_variance=0.01, features=jbo.features.Polynomial(1)
     ... )
     >>> posterior = jbo.condition(prior, jbo.Dataset([0, 1, 2], [1, 3, 5]))
-    >>> posterior.weight_mean.round(3).tolist()
+    >>> [round(weight, 3) for weight in posterior.weight_mean.tolist()]
     [1.0, 2.0]
     """
 

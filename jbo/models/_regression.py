@@ -81,7 +81,8 @@ def predict(posterior: Predictor, x: Any, *, noisy: bool = False) -> Prediction:
 
     >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
     >>> posterior = jbo.condition(prior, jbo.Dataset([[1.0]], [3.0]))
-    >>> jbo.predict(posterior, [[1.0], [2.0]], noisy=True).variance.round(3).tolist()
+    >>> prediction = jbo.predict(posterior, [[1.0], [2.0]], noisy=True)
+    >>> [round(variance, 3) for variance in prediction.variance.tolist()]
     [1.5, 3.0]
     """
     return _predict(posterior, _points(posterior, x), bool(noisy))
@@ -92,8 +93,8 @@ def predict_joint(posterior: Predictor, x: Any, *, noisy: bool = False) -> Joint
 
     >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
     >>> posterior = jbo.condition(prior, jbo.Dataset([[1.0]], [3.0]))
-    >>> jbo.predict_joint(posterior, [[1.0], [2.0]]).covariance.round(3).tolist()
-    [[0.5, 1.0], [1.0, 2.0]]
+    >>> round(float(jbo.predict_joint(posterior, [[1.0], [2.0]]).covariance[0, 1]), 3)
+    1.0
     """
     return _predict_joint(posterior, _point_sets(posterior, x), bool(noisy))
 

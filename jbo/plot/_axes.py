@@ -18,7 +18,11 @@ def new_axes(count: int = 1) -> list[Any]:
     rows = -(-count // columns)
     size = (6, 3.6) if count == 1 else (2.8 * columns, 2.6 * rows)
     figure = plt.figure(figsize=size, layout="constrained")
-    return [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    first = figure.add_subplot(rows, columns, 1)
+    return [
+        first,
+        *(figure.add_subplot(rows, columns, i + 1, sharey=first) for i in range(1, count)),
+    ]
 
 
 def or_new(ax: Any) -> Any:

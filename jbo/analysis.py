@@ -113,7 +113,7 @@ def table(inputs: Any = None, /, **outputs: Any) -> Any:
     if wrong := [name for name, column in settings.items() if column.shape[:1] != shape[:1]]:
         raise ValueError(f"the input {wrong[0]} must have one entry for each of {shape[0]} runs")
     run, *step = np.indices(shape).reshape(len(shape), -1)
-    columns = [("run", run), *(("step", index + 1) for index in step)]
+    columns: list[tuple[str, Any]] = [("run", run), *(("step", index + 1) for index in step)]
     columns += [(name, list(c[run]) if c.ndim > 1 else c[run]) for name, c in settings.items()]
     columns += [(name, c.ravel() if c.ndim > 1 else c[run]) for name, c in results.items()]
     if len(dict(columns)) < len(columns):

@@ -32,7 +32,7 @@ def with_jbo(x, y, test):
     data, fixed = jbo.Dataset(x, y), prior(np.array)
     posterior = jbo.condition(fixed, data)
     return (
-        lambda: jax.block_until_ready(jbo.condition(fixed, data)),
+        lambda: jbo.condition(fixed, data).root.block_until_ready(),
         lambda: float(jbo.log_evidence(jbo.fit(prior(jbo.Learned), data).prior, data)),
         lambda: np.asarray(jbo.predict(posterior, test).variance),
     )
@@ -91,7 +91,8 @@ def with_gpytorch(x, y, test):
 
     @torch.no_grad()
     def predict():
-        with gpytorch.settings.fast_pred_var():
+        # Lazily, or it would build each chunk's whole covariance.
+        with gpytorch.settings.fast_pred_var(), gpytorch.settings.max_eager_kernel_size(0):
             return torch.cat([posterior(chunk).variance for chunk in test.split(CHUNK)]).numpy()
 
     posterior = condition()
@@ -109,7 +110,7 @@ def regression():
             evidence, _ = fit(), variances.append(predict())
             times = [
                 fastest(condition, repeats=20),
-                *(fastest(f, repeats=2) for f in (fit, predict)),
+                *(fastest(f, repeats=3 if n < 1000 else 1) for f in (fit, predict)),
             ]
             row(n, name, *(f"{1e3 * time:.4g}" for time in times), f"{evidence:.2f}")
             np.testing.assert_allclose(variances[-1], variances[0], atol=1e-6)

@@ -13,7 +13,7 @@ from jbo._core.pytree import Pytree, each, select, static
 from jbo.acquisitions import Acquisition, LogEHVI, Scalarized
 from jbo.designs import Design, Sobol
 from jbo.maximizers import Maximizer
-from jbo.models import Model
+from jbo.models import GaussianProcess, Model
 from jbo.strategies._base import Context, Proposal, Strategy
 from jbo.strategies._batch import Chooser, known_points
 from jbo.strategies._defaults import AugmentedEI, DomedProcess, Layout
@@ -162,10 +162,13 @@ class BayesOpt(Strategy, kw_only=True):
         return memory.hyperparameters
 
     def _modeller(self, context: Context) -> Modeller:
-        # A hypervolume means nothing after a nonlinear warp.
-        warp = self.warp or (Power() if context.gains.shape[1] == 1 else Standardize())
         layout = Layout.of(context._domain.space)
-        return Modeller(self.model or DomedProcess(mean=None, domed=layout.domed), warp, layout)
+        model: Model = DomedProcess(mean=None, domed=layout.domed)
+        warp: Warp = Power()
+        if context.gains.shape[1] > 1:
+            # Fronts often run along the faces, and a nonlinear warp would distort a hypervolume.
+            model, warp = GaussianProcess(mean=None), Standardize()
+        return Modeller(self.model or model, self.warp or warp, layout)
 
     def _acquisition(self, context: Context) -> Acquisition:
         count = context.gains.shape[1]

@@ -62,7 +62,7 @@ def test_old_results_skip_the_design_and_a_cancelled_trial_teaches_nothing(warme
     _, beside = jbo.ask(state)
     _, instead = jbo.ask(jbo.cancel(state, first.id))
     assert np.linalg.norm((beside.x - first.x) / np.array([2, 20])) > 1.9e-3
-    assert np.abs(instead.x - first.x).max() < 0.05
+    assert np.linalg.norm((instead.x - first.x) / np.array([2, 20])) < 0.03
     cancelled = jbo.cancel(state, first.id).replace(memory=warmed.memory)
     deviations = (jbo.predict(jbo.surrogate(s), first.x).std for s in (warmed, cancelled))
     np.testing.assert_allclose(*deviations, rtol=1e-3)

@@ -42,7 +42,8 @@ def yardstick():
     for ax, (name, by_method) in zip(figure.subplots(3, 3).flat, curves.items(), strict=True):
         for method, regret in by_method.items():
             jbo.plot.regret(regret, label=method, ax=ax)
-        ax.set(title=name, xlabel="", ylabel="").get_legend().set_visible(ax is figure.axes[0])
+        ax.set(title=name, xlabel="", ylabel="")
+        ax.get_legend().set_visible(ax is figure.axes[0])
     figure.supxlabel("evaluations")
     figure.supylabel("median regret, with its 95% interval")
     figure.savefig(FIGURE, dpi=90)

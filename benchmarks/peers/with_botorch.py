@@ -10,6 +10,8 @@ from botorch.models import SingleTaskGP
 from botorch.optim import optimize_acqf
 from gpytorch.mlls import ExactMarginalLogLikelihood
 
+from benchmarks.peers.lean_algebra import LogEI, candidates, loss_closure
+
 HIGH_DIMENSIONS = 60  # from here on: sample around the best, and refit every tenth step
 
 
@@ -46,19 +48,26 @@ def run(observe, problem, seed, num_initial):
         options["maxiter"] = 200  # as in BoTorch's tutorials for these problems
     while len(x) < problem.budget:
         model = SingleTaskGP(x, gains)
-        if high and len(x) % 10:
+        mll = ExactMarginalLogLikelihood(model.likelihood, model)
+        if not high:
+            fit_gpytorch_mll(mll)
+            scorer = acquisition_for(problem, model, x, gains)
+        elif len(x) % 10:
             for name, parameter in model.named_parameters():
                 parameter.data = fitted[name].data
-            model.eval()
+            scorer = LogEI(model, gains.max())
         else:
-            fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+            fit_gpytorch_mll(mll, closure=loss_closure(mll))
             fitted = dict(model.named_parameters())
+            scorer = LogEI(model, gains.max())
+            scorer.check(0.9 * x[-5:])
         points, _ = optimize_acqf(
-            acquisition_for(problem, model, x, gains),
+            scorer,
             bounds,
             q=q,
             num_restarts=10,
             raw_samples=512,
             options=options,
+            gen_candidates=candidates if high else None,
         )
         x, gains = torch.cat([x, points]), torch.cat([gains, gains_at(points)])

@@ -1,7 +1,7 @@
 """SingleTaskGP's own loss and log-EI, without GPyTorch's copies of the training inputs.
 
 In hundreds of dimensions those copies take most of BoTorch's time. The model, its priors and both
-optimisers stay BoTorch's, and every refit is checked against GPyTorch's numbers. No timing uses this.
+optimisers stay BoTorch's, and every refit is checked against its numbers. No timing uses this.
 """
 
 import math
@@ -11,22 +11,26 @@ import torch
 from botorch.acquisition import AcquisitionFunction, LogExpectedImprovement
 from botorch.generation.gen import gen_candidates_scipy
 from botorch.optim.closures import ForwardBackwardClosure
+from scipy.linalg import cho_solve, cholesky
+from scipy.linalg.blas import dger
 from scipy.linalg.lapack import dtrtrs
 from scipy.special import erfcx
 
-
-def kernel(model, a, b):
-    a, b = ((x - 0.5) / model.covar_module.lengthscale for x in (a, b))
-    return torch.exp(torch.addmm(-0.5 * (a * a).sum(1)[:, None] - 0.5 * (b * b).sum(1), a, b.T))
+_LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 
 
 def factorised(model):
-    """The covariance of the targets, its Cholesky factor, the residuals and their weights."""
-    (x,) = model.train_inputs
-    covariance = kernel(model, x, x) + torch.diag(model.likelihood.noise.expand(len(x)))
-    factor = torch.linalg.cholesky(covariance.detach())
-    residual = model.train_targets - model.mean_module.constant
-    return covariance, factor, residual, torch.cholesky_solve(residual.detach()[:, None], factor)
+    """The scaled inputs, their kernel matrix, the Cholesky factor with noise, and the weights."""
+    inputs = (model.train_inputs[0].numpy() - 0.5) / model.covar_module.lengthscale.detach().numpy()
+    half = (inputs**2).sum(1) / 2
+    gram = inputs @ inputs.T
+    gram -= half
+    gram -= half[:, None]
+    np.exp(gram, out=gram)
+    np.fill_diagonal(gram, 1 + model.likelihood.noise.item())
+    factor = cholesky(gram.T, lower=True, check_finite=False)
+    residual = model.train_targets.numpy() - model.mean_module.constant.item()
+    return inputs, gram, factor, residual, cho_solve((factor, True), residual, check_finite=False)
 
 
 def loss_closure(mll):
@@ -34,17 +38,31 @@ def loss_closure(mll):
     model = mll.model
 
     def loss():
-        covariance, factor, residual, weights = factorised(model)
-        fit = residual @ weights[:, 0]
+        inputs, gram, factor, residual, weights = factorised(model)
         n = len(residual)
-        value = 0.5 * fit + factor.diagonal().log().sum() + 0.5 * n * math.log(2 * math.pi)
-        slope = torch.addmm(torch.cholesky_inverse(factor), weights, weights.T, alpha=-1)
-        tangent = 0.5 * (slope * covariance).sum() + fit  # has the gradient of `value`
+        value = residual @ weights / 2 + np.log(factor.diagonal()).sum() + n * _LOG_SQRT_2PI
+        slope = torch.cholesky_inverse(torch.from_numpy(factor)).numpy()
+        slope = dger(-1, weights, weights, a=slope, overwrite_a=True)  # K⁻¹ - ααᵀ
+        by_noise = slope.trace() / 2
+        slope *= gram.T
+        np.fill_diagonal(slope, 0)
+        by_scale = slope.sum(0) @ inputs**2 - (inputs * (slope @ inputs)).sum(0)
+        tangent = (
+            model.covar_module.lengthscale[0].log() @ torch.from_numpy(by_scale)
+            + model.likelihood.noise[0] * by_noise
+            - model.mean_module.constant * weights.sum()
+        )
         priors = sum(p.log_prob(get(m)).sum() for _, m, p, get, _ in model.named_priors())
-        return (value.detach() + tangent - tangent.detach() - priors) / n
+        return (tangent - tangent.detach() + value - priors) / n
 
-    torch.testing.assert_close(loss(), -mll(model(*model.train_inputs), model.train_targets))
+    assert_same(loss(), -mll(model(*model.train_inputs), model.train_targets), [*mll.parameters()])
     return ForwardBackwardClosure(loss, dict(mll.named_parameters()))
+
+
+def assert_same(ours, theirs, inputs):
+    """In value and gradient."""
+    both = ([value, *torch.autograd.grad(value.sum(), inputs)] for value in (ours, theirs))
+    torch.testing.assert_close(*both, rtol=1e-4, atol=1e-6)
 
 
 def candidates(*arguments, fixed_features, **options):
@@ -57,10 +75,9 @@ class LogEI(AcquisitionFunction):
 
     def __init__(self, model, best):
         super().__init__(model.eval().requires_grad_(False))
-        _, factor, _, weights = factorised(model)
-        self.best, self.factor, self.weights = best, np.asfortranarray(factor), weights.numpy()
+        self.inputs, _, self.factor, _, weights = factorised(model)
+        self.best, self.weights = best, weights[:, None]
         self.lengthscale, scale = model.covar_module.lengthscale.numpy(), model.outcome_transform
-        self.inputs = (model.train_inputs[0].numpy() - 0.5) / self.lengthscale
         self.norms = (self.inputs**2).sum(1, keepdims=True)
         self.target = ((best - scale.means) / scale.stdvs - model.mean_module.constant).item()
         self.scale = scale.stdvs.item()
@@ -88,6 +105,4 @@ class LogEI(AcquisitionFunction):
 
     def check(self, x):
         x = x[:, None].clone().requires_grad_()
-        values = self(x), LogExpectedImprovement(self.model, self.best)(x)
-        slopes = [torch.autograd.grad(value.sum(), x) for value in values]
-        torch.testing.assert_close(*zip(values, slopes, strict=True), rtol=1e-4, atol=1e-6)
+        assert_same(self(x), LogExpectedImprovement(self.model, self.best)(x), [x])

@@ -45,18 +45,24 @@ class Pytree(abc.ABC):  # noqa: B024
         fixed = [field.name for field in fields if field.metadata.get("static")]
         traced = [field.name for field in fields if field.name not in fixed]
 
+        names = fixed + traced
+
         def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
-            children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in traced]
-            return children, tuple(getattr(node, name) for name in fixed)
+            values = [getattr(node, name) for name in names]
+            return values[len(fixed) :], tuple(values[: len(fixed)])
+
+        def with_keys(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            children, settings = flatten(node)
+            return list(zip(map(jax.tree_util.GetAttrKey, traced), children, strict=True)), settings
 
         def unflatten(settings: tuple[Any, ...], children: Iterable[Any]) -> Any:
             # JAX rebuilds trees around placeholders, which `__init__` would refuse.
             node = object.__new__(cls)
-            node._set(**dict(zip(fixed + traced, [*settings, *children], strict=True)))
+            vars(node).update(zip(names, [*settings, *children], strict=True))
             return node
 
         # Not `register_dataclass`: on JAX 0.10, classes with equal fields then share jit entries.
-        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+        jax.tree_util.register_pytree_with_keys(cls, with_keys, unflatten, flatten)
 
     def __repr__(self) -> str:
         shown = (f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")

@@ -3,17 +3,13 @@
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import ndtri
 
 from jbo._core.pytree import take
 from jbo.loop._state import State, context_of, plan_for, signs_of
+from jbo.loop._unwarp import Unwarp
 from jbo.strategies._batch import Chooser, known_points
 from jbo.strategies._bayes import BayesOpt
 from jbo.strategies._modelling import Fitted, outputs_of, warped
-
-
-def _in_user_units(one: Fitted, sign: Array, mean: Array, variance: Array, q: Array) -> Array:
-    return sign * one.bijection.inverse(mean + sign * ndtri(q) * jnp.sqrt(variance))
 
 
 @jax.jit
@@ -21,7 +17,7 @@ def quantiles_at(state: State, fitted: Fitted, output: int, unit: Array, q: Arra
     """An objective's quantiles (q, n) at `unit` (n, d)."""
     one, sign = take(fitted, output), signs_of(state)[output]
     latent = one.posterior._predict(state.space.embed(unit), noisy=False)
-    return _in_user_units(one, sign, latent.mean, latent.variance, q[:, None])
+    return Unwarp(one.bijection, sign).quantile(latent, q)
 
 
 @jax.jit
@@ -34,8 +30,8 @@ def leave_one_out(state: State, fitted: Fitted, output: int, rows: Array, q: Arr
     def held_out(row: Array) -> Array:
         others = data.replace(mask=context.done.at[row].set(False))._cleaned()
         reading = one.model.condition(others)._predict(data.x[row][None], noisy=True)
-        variance = reading.variance + data.noise_variance[row]
-        return _in_user_units(one, column.sign, reading.mean, variance, q)
+        reading = reading.replace(variance=reading.variance + data.noise_variance[row])
+        return Unwarp(one.bijection, column.sign).quantile(take(reading, 0), q)
 
     return lax.map(held_out, rows)
 
@@ -46,6 +42,7 @@ def acquisition_at(state: State, fitted: Fitted, unit: Array) -> Array:
     if not isinstance(state.strategy, BayesOpt):
         raise ValueError(f"{type(state.strategy).__name__} has no acquisition")
     context = context_of(state, 1, plan_for(state))
+    context = context.replace(pending=jnp.zeros_like(context.pending))
     acquisition = state.strategy._acquisition(context)
     scores = Chooser(acquisition, context, fitted, known_points(context, fitted)).scores_at(unit)
     is_log = acquisition.log_scale or context.constraints.shape[1]

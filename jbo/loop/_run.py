@@ -142,7 +142,7 @@ class _Objective(Pytree):
 
 
 def _objective(fn: Callable[..., Any], args: Any, has_key: bool) -> _Objective:
-    if isinstance(fn, _Objective):
+    if isinstance(fn, _Objective):  # from `minimize`
         return fn
     if not callable(fn):
         raise TypeError(f"fn must be a function of one point, not {fn!r:.80}")

@@ -79,6 +79,7 @@ def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = Non
     >>> state = jbo.init(jbo.spaces.Box(0, 1), key=jax.random.key(0), capacity=4)
     >>> axes = jbo.plot.slices(jbo.observe(state, [0.1, 0.4, 0.9], [2.0, 1.0, 3.0]))
     """
+    check_state(state)
     fitted, shown, table = refitted(state), coordinates(state.space), state.table
     gains = np.asarray(signs_of(state) * table.value)[:, _output(state, objective)]
     done, feasible = table.status == Status.DONE, (table.constraints <= 0).all(axis=1)
@@ -103,6 +104,7 @@ def calibration(state: State, *, objective: int = 0, ax: Any = None) -> Any:
     >>> state = jbo.init(jbo.spaces.Box(0, 1), key=jax.random.key(0), capacity=4)
     >>> ax = jbo.plot.calibration(jbo.observe(state, [0.1, 0.4, 0.9], [2.0, 1.0, 3.0]))
     """
+    check_state(state)
     fitted, output = refitted(state), _output(state, objective)
     rows = np.flatnonzero(np.asarray(state.table.status) == Status.DONE)
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), 200)).astype(int)]

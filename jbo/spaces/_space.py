@@ -70,7 +70,8 @@ class Space(Pytree):
 
     def code(self, unit: Array) -> Array:
         """A hash (n,) of snapped coordinates (n, d), for a space with no listing."""
-        weights = np.random.default_rng(0).integers(2**31, size=self.dim, dtype=np.uint32) * 2 + 1
+        # Codes are saved, and NumPy promises a fixed stream for this generator alone.
+        weights = np.random.RandomState(0).randint(2**31, size=self.dim, dtype=np.uint32) * 2 + 1
         digits = jnp.round(unit * _RESOLUTION).astype(np.uint32)
         return jnp.sum(digits * weights, axis=-1, dtype=np.uint32).astype(np.int32)
 

@@ -82,7 +82,7 @@ class Chooser(Pytree):
         return smallest_fit(self.context._plan.pending, jnp.sum(self.context.pending), self._batch)
 
     def scores_at(self, unit: Array) -> Array:
-        """What one more point would score at `unit` (n, d), were nothing pending."""
+        """What one more point would score at `unit` (n, d), with nothing pending."""
         known, anchors, mask = self._anchors(0, 0)
         embed, normals = self.context._embed, self._base_samples(len(mask))
         key, _ = jax.random.split(self.context.key)
@@ -110,8 +110,9 @@ class Chooser(Pytree):
             anchors, mask, domain = carry
             key = context.key if count == 1 else jax.random.fold_in(context.key, slot)
             belief_key, search_key = jax.random.split(key)
-            belief = self._belief(belief_key, slot, known, context._embed(anchors), mask, normals)
-            in_flight = context._embed(anchors)[flying], mask[flying]
+            inputs = context._embed(anchors)
+            belief = self._belief(belief_key, slot, known, inputs, mask, normals)
+            in_flight = inputs[flying], mask[flying]
             point, score = self._best(
                 scorer(self.acquisition, belief), in_flight, domain, search_key
             )

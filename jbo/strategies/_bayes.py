@@ -163,12 +163,13 @@ class BayesOpt(Strategy, kw_only=True):
 
     def _modeller(self, context: Context) -> Modeller:
         layout = Layout.of(context._domain.space)
-        model: Model = DomedProcess(mean=None, domed=layout.domed)
-        warp: Warp = Power()
         if context.gains.shape[1] > 1:
             # Fronts often run along the faces, and a nonlinear warp would distort a hypervolume.
-            model, warp = GaussianProcess(mean=None), Standardize()
-        return Modeller(self.model or model, self.warp or warp, layout)
+            return Modeller(
+                self.model or GaussianProcess(mean=None), self.warp or Standardize(), layout
+            )
+        model = self.model or DomedProcess(mean=None, domed=layout.domed)
+        return Modeller(model, self.warp or Power(), layout)
 
     def _acquisition(self, context: Context) -> Acquisition:
         count = context.gains.shape[1]

@@ -38,23 +38,32 @@ def write(path: Path, kind: str, manifest: dict[str, Any], arrays: dict[str, np.
         temporary.unlink(missing_ok=True)
 
 
-def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    content = io.BytesIO(path.read_bytes())
+def read(
+    path: Path, kind: str, *, required: tuple[str, ...]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The manifest and the arrays, which between them have the `required` names."""
 
     def member(name: str) -> np.ndarray:
+        entry = archive.getinfo(f"{name}.npy")
+        if entry.compress_type != zipfile.ZIP_STORED or entry.compress_size > path.stat().st_size:
+            raise ValueError("a member is compressed, or larger than the file")
         # Reading it whole checks its CRC before NumPy believes the shape in its header.
-        return np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+        return np.load(io.BytesIO(archive.read(entry)), allow_pickle=False)
 
-    try:
-        with zipfile.ZipFile(content) as archive:
+    with path.open("rb") as file:
+        try:
+            archive = zipfile.ZipFile(file)
             manifest = json.loads(member("manifest").item())
             found, version = manifest["format"], manifest["version"]
             if found == kind and version <= VERSION:
                 listing = enumerate(manifest["arrays"])
                 # An .npy file keeps bfloat16 and its like as plain bytes.
-                return manifest, {a["name"]: member(str(i)).view(a["dtype"]) for i, a in listing}
-    except Exception as error:
-        raise ValueError(f"{path} is damaged, or is no jbo checkpoint: {error!r}") from error
+                arrays = {a["name"]: member(str(i)).view(a["dtype"]) for i, a in listing}
+                if missing := [name for name in required if name not in manifest | arrays]:
+                    raise KeyError(*missing)
+                return manifest, arrays
+        except Exception as error:
+            raise ValueError(f"{path} is damaged, or is no jbo checkpoint: {error!r}") from error
     if found != kind:
         raise ValueError(f"{path} holds a {found}, not a {kind}")
     raise ValueError(f"{path} has format version {version}, from a newer jbo: upgrade to open it")

@@ -17,7 +17,7 @@ from jbo.host._lock import Lock, lock_path
 from jbo.loop._state import State, first_memory, raise_on_faults
 from jbo.spaces._parameters import describe
 
-KIND = "jbo state"
+_KIND = "jbo state"
 
 
 def save(path: str | os.PathLike[str], state: State) -> None:
@@ -36,7 +36,7 @@ def save(path: str | os.PathLike[str], state: State) -> None:
     lock = Lock.on(path) if lock_path(path).exists() else None  # a Study may be writing there
     manifest = {"precision": state.table.value.dtype.name, "settings": dict(_settings(state))}
     arrays = {name: _archive.to_host(leaf) for name, leaf in named_leaves(state).items()}
-    _archive.write(path, KIND, manifest, arrays)
+    _archive.write(path, _KIND, manifest, arrays)
     del lock
 
 
@@ -48,7 +48,12 @@ def load(path: str | os.PathLike[str], *, like: State) -> State:
     """
     check_type(like, State, "like")
     path = resolved(path)
-    return restore(path, *_archive.read(path, KIND), like)
+    return restore(path, *read_state(path), like)
+
+
+def read_state(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    required = ("precision", "settings", "num_trials", "keys", "faults")
+    return _archive.read(path, _KIND, required=required)
 
 
 def resolved(path: str | os.PathLike[str]) -> Path:
@@ -72,7 +77,7 @@ def restore(
     stack, stacked_like = arrays["num_trials"].shape, like.num_trials.ndim
     wanted = named_leaves(like)
     for name, leaf in wanted.items():
-        if name.startswith("space/") and "/_" not in name:
+        if name.startswith("space/") and "/_" not in name and name in arrays:
             saved, own = (np.asarray(a, manifest["precision"]) for a in (arrays[name], leaf))
             if saved.shape[len(stack) :] != own.shape[stacked_like:] or not np.all(saved == own):
                 raise refuse(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbo.host import _archive
-from jbo.host._checkpoint import KIND, named_leaves, resolved, restore, save
+from jbo.host._checkpoint import named_leaves, read_state, resolved, restore, save
 from jbo.host._lock import Lock
 from jbo.loop._state import State
 
@@ -32,7 +32,7 @@ class StudyFile:
         return state
 
     def _load(self, fresh: State) -> State:
-        manifest, arrays = _archive.read(self._path, KIND)
+        manifest, arrays = read_state(self._path)
         prefix = "table/aux/"
         shapes: Any = {
             k.removeprefix(prefix): v.shape[1:] for k, v in arrays.items() if k.startswith(prefix)

@@ -42,12 +42,14 @@ class SweepFile:
     def _read(self, results: list[np.ndarray]) -> int:
         start = 0
         while (path := self._directory / f"runs.{start}.npz").exists():
-            manifest, arrays = _archive.read(path, _KIND)
+            manifest, arrays = _archive.read(path, _KIND, required=("experiment", "start", "stop"))
             if manifest["experiment"] != self._experiment:
                 raise ValueError(
                     f"{self._directory} belongs to another experiment: the inputs, the function "
                     "or the version of jbo or JAX differ. Use another path"
                 )
+            if manifest["start"] != start:
+                raise ValueError(f"{path} is damaged: its runs start at {manifest['start']}")
             for whole, part in zip(results, arrays.values(), strict=True):
                 whole[start : manifest["stop"]] = part
             start = manifest["stop"]
@@ -56,7 +58,7 @@ class SweepFile:
     def save(self, start: int, stop: int, chunk: list[np.ndarray]) -> None:
         if not self._lock:
             return
-        manifest = {"experiment": self._experiment, "stop": stop}
+        manifest = {"experiment": self._experiment, "start": start, "stop": stop}
         arrays = {str(i): array for i, array in enumerate(chunk)}
         _archive.write(self._directory / f"runs.{start}.npz", _KIND, manifest, arrays)
 

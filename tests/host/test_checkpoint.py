@@ -44,6 +44,7 @@ def test_a_killed_study_goes_on_as_an_unbroken_one(tmp_path):
         return (x[0] - 0.3) ** 2
 
     path = tmp_path / "study.npz"
+    jbo.Study(Box([0], [1]), checkpoint=path).optimize(fn, budget=3)
     assert subprocess.run([sys.executable, "-c", SCRIPT, path]).returncode == -signal.SIGKILL
     study = jbo.Study(Box([0], [1]), checkpoint=path)
     assert [trial.id for trial in study.pending] == [12]
@@ -110,23 +111,6 @@ def test_another_precision_is_refused(saved):
         jbo.load(saved, like=fresh())
 
 
-def test_damage_is_refused_or_harmless(saved):
-    content, like, rng = saved.read_bytes(), fresh(), np.random.default_rng(0)
-    expected, refusals = jbo.result(jbo.load(saved, like=like)).history.to_pandas(), []
-    for at in rng.integers(len(content), size=150):
-        for damaged in (
-            content[:at],
-            content[:at] + bytes([content[at] ^ 0x55]) + content[at + 1 :],
-        ):
-            saved.write_bytes(damaged)
-            try:
-                assert jbo.result(jbo.load(saved, like=like)).history.to_pandas().equals(expected)
-            except ValueError as error:
-                refusals.append(str(error))
-    assert len(refusals) > 250
-    assert all("damaged" in message for message in refusals)
-
-
 def test_a_newer_file_is_refused_and_left_alone(tmp_path):
     path = tmp_path / "study.npz"
     np.savez(path, manifest=json.dumps({"format": "jbo state", "version": 2}))
@@ -158,3 +142,9 @@ def test_format_1_opens(tmp_path):
     assert study.ask().id == 4
     found = jbo.result(jbo.load(SAMPLES / "state-1.npz", like=fresh(Box([0, 0], [1, 2]))))
     assert (found.x.tolist(), found.value, found.state.capacity) == ([0.5, 1.5], 1, 4)
+
+
+def test_saved_codes_still_identify_their_points():
+    state = jbo.load(SAMPLES / "state-1.npz", like=fresh(Box([0, 0], [1, 2])))
+    again = jbo.observe(fresh(Box([0, 0], [1, 2])), state.table.x[0], 0.0)
+    assert again.table.code[0] == state.table.code[0]

@@ -37,16 +37,25 @@ def test_grows_on_few_compilations_and_a_second_study_on_none(compilations):
     assert jbo.labels(SPACE, jbo.recommend(jbo.resize(study.state, 140)))["kind"] == "b"
 
 
+@pytest.mark.parametrize(("slope", "end"), [(1, 1e-5), (-1, 0.1)])
+def test_a_line_for_100_steps_ends_on_the_bound_as_written(slope, end):
+    found = jbo.Study(SPACE).optimize(lambda x: slope * np.log(x["rate"]), budget=100)
+    assert found.x["rate"] == end
+    assert found.history.to_pandas().rate.between(1e-5, 0.1).all()
+
+
 def test_offsets_beyond_float32_and_trials_in_flight():
     study = jbo.Study(Box([1e9], [1e9 + 1]))
-    found = study.optimize(lambda x: 1e9 + (x[0] - 1e9 - 0.3) ** 2, budget=10)
-    trials = [study.ask() for _ in range(4)]
+    study.optimize(lambda x: 1e9 + (x[0] - 1e9 - 0.3) ** 2, budget=10)
+    trials = [study.ask() for _ in range(8)]
     assert pdist([trial.x for trial in trials]).min() > 1e-4
     study.cancel(trials[1])
-    assert [trial.id for trial in study.pending] == [10, 12, 13]
-    found = study.optimize(lambda x: 1e9 + (x[0] - 1e9 - 0.3) ** 2, budget=18)
+    for trial in trials[:1:-1]:
+        study.tell(trial, 1e9 + (trial.x[0] - 1e9 - 0.3) ** 2)
+    assert [trial.id for trial in study.pending] == [10]
+    found = study.optimize(lambda x: 1e9 + (x[0] - 1e9 - 0.3) ** 2, budget=22)
     assert found.x[0] - 1e9 == pytest.approx(0.3, abs=0.005)
-    assert len(found.history.id) == 19
+    assert len(found.history.id) == 23
 
 
 def test_earlier_results_are_matched_by_name():

@@ -1,8 +1,10 @@
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -173,3 +175,9 @@ def overfull(seed):
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_format_1_opens(tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(__file__).parent / "samples" / "sweep-1", tmp_path / "sweep")
+    monkeypatch.delattr(_sweep, "_run_chunk")  # every result must come from the files
+    assert jbo.sweep(jnp.square, range(5), checkpoint=folder).tolist() == [0, 1, 4, 9, 16]

@@ -10,6 +10,7 @@ MEASUREMENTS = {
     "wide": "quality",
     "campaigns": "quality",
     "high_dimensions": "quality",
+    "robustness": "robustness",
     "yardstick_speed": "speed",
     "campaign_speed": "speed",
     "startup": "startup",

@@ -60,3 +60,21 @@ class Hop(jbo.strategies.Strategy):
         best = context.x[jnp.argmax(jnp.where(context.done, context.gains[:, 0], -jnp.inf))]
         step = context.memory * jax.random.normal(context.key, (context.count, len(best)))
         return jbo.strategies.Proposal(jnp.clip(best + step, 0, 1), memory=0.9 * context.memory)
+
+
+class AnyOf(jbo.acquisitions.Acquisition):
+    """One compiled loop for many acquisitions: `which` is a leaf. Nothing may be pending."""
+
+    options: tuple
+    which: float = 0
+
+    objectives = range(1, 9)
+
+    def prepare(self, belief):
+        return [option.prepare(belief) for option in self.options]
+
+    def score(self, prepared, x):
+        def branch(option, own):
+            return lambda: option.score(own, x).reshape(-1, len(x))[0]
+
+        return jax.lax.switch(jnp.int32(self.which), list(map(branch, self.options, prepared)))

@@ -7,6 +7,7 @@ from scipy import stats
 
 import jbo
 from jbo.spaces import Box, Categorical, Discrete, Integer, Pool, Real
+from jbo.spaces._named import as_space
 
 KEY = jax.random.key(0)
 MIXED = {
@@ -35,6 +36,59 @@ def test_random_points_are_fair_and_in_range(precision):
     assert stats.kstest(np.log10(x["rate"]), "uniform", (-5, 4)).pvalue > 1e-3
     assert np.mean(np.array(x["units"]) <= 22) == pytest.approx(0.5, abs=0.04)
     assert (set(x["fixed"]), set(x["only"]), min(x["units"])) == ({3}, {None}, 1)
+
+
+def random_space(rng):
+    low, size = rng.choice([-1, 1]) * 10 ** rng.uniform(-6, 6), 10 ** rng.uniform(-1, 2)
+    first, count = rng.integers(1, 1000, size=2).tolist()
+    return {
+        "real": Real(low, low + abs(low) * size),
+        "log": Real(abs(low), abs(low) * 10 ** (1 + size / 10), log=True),
+        "integer": Integer(-first, count),
+        "log integer": Integer(first, first * count, log=True),
+        "number": Discrete(rng.normal(size=count % 7 + 1)),
+        "label": Categorical(list("abcdefg")[: first % 7 + 1]),
+    }
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_points_stay_in_bounds_and_round_trip(precision, seed):
+    rng = np.random.default_rng(seed)
+    space, unit = random_space(rng), rng.random((500, 6))
+    unit[:250] = rng.choice([0, 1e-12, 1e-7, 0.5, 1 - 1e-7, 1 - 1e-12, 1], (250, 6))
+
+    @jax.jit
+    def there_and_back(space, unit):
+        x = space.decode(unit, None)
+        return x, space.decode(space.encode(x), None)
+
+    x, again = (jbo.labels(space, points) for points in there_and_back(as_space(space), unit))
+    for name, parameter in space.items():
+        if hasattr(parameter, "choices"):
+            assert set(x[name]) == set(parameter.choices)
+        else:
+            assert parameter.lower <= min(x[name]) <= max(x[name]) <= parameter.upper
+        slack = 300 * np.finfo(precision).eps * isinstance(parameter, Real)
+        size = float(abs(parameter.lower)) if name == "real" else 0
+        assert again[name] == (pytest.approx(x[name], slack, slack * size) if slack else x[name])
+
+
+def test_the_rounded_point_is_what_is_scored():
+    space = {name: Integer(1, 3) for name in "abcde"} | {"real": Real(0, 1)}
+    kernel = jbo.kernels.RBF(lengthscale=0.5, variance=9)
+    strategy = jbo.BayesOpt(
+        model=jbo.models.GaussianProcess(kernel=kernel, noise_variance=0.01),
+        acquisition=jbo.acquisitions.UCB(beta=4),
+        warp=jbo.warps.Identity(),
+    )
+
+    def gap(step):
+        there = jbo.predict(step.posterior, step.proposal.x)
+        return step.acquisition_value - (there.mean + 2 * there.std)
+
+    state = jbo.init(space, key=KEY, capacity=20, strategy=strategy, maximize=True)
+    _, gaps = jbo.run(lambda x: sum(x.values()), state, num_steps=20, record=gap)
+    np.testing.assert_allclose(gaps[10:], 0, atol=1e-3)
 
 
 def test_finds_a_mixed_optimum_at_either_end_of_a_log_range():

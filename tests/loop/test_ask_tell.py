@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +17,7 @@ def bowl(x):
     return (x[..., 0] - 0.3) ** 2 + ((x[..., 1] - 15) / 10) ** 2
 
 
-def fresh(seed=0, capacity=24, **settings):
+def fresh(seed=0, capacity=40, **settings):
     return jbo.init(BOX, key=jax.random.key(seed), capacity=capacity, **settings)
 
 
@@ -37,6 +40,30 @@ def test_scan_equals_ask_and_tell_by_hand(float64):
     np.testing.assert_allclose(whole.history.x, points(by_hand)[:16], atol=1e-6)
 
 
+RESUME = """
+import sys, jax, jbo
+like = jbo.init(jbo.spaces.Box([-1, 10], [1, 30]), key=jax.random.key(9), capacity=40)
+for path in sys.argv[1:]:
+    state = jbo.load(path, like=like)
+    while state.num_trials < 20:
+        state, trials = jbo.ask(state)
+        state = jbo.tell(state, trials.id, abs(trials.x[:, 0]))
+    jbo.save(path, state)
+"""
+
+
+def test_a_saved_state_goes_on_in_a_new_process_as_an_unbroken_one(tmp_path):
+    state, paths = fresh(), {3: tmp_path / "early", 12: tmp_path / "late"}
+    for step in range(20):
+        if step in paths:
+            jbo.save(paths[step], state)
+        state, trials = jbo.ask(state)
+        state = jbo.tell(state, trials.id, abs(trials.x[:, 0]))
+    subprocess.run([sys.executable, "-c", RESUME, *paths.values()], check=True)
+    for path in paths.values():
+        np.testing.assert_array_equal(points(jbo.load(path, like=state)), points(state))
+
+
 @pytest.fixture(scope="module")
 def warmed():
     x = np.random.default_rng(0).uniform([-1, 10], [1, 30], (10, 2))
@@ -53,7 +80,7 @@ def test_asks_in_flight_are_separate_and_told_in_any_order(warmed):
         state = jbo.tell(state, trials.id, bowl(trials.x))
     history = jbo.result(state).history
     np.testing.assert_allclose(history.value[:18], bowl(history.x[:18]), atol=1e-6)
-    assert history.status.tolist() == [Status.DONE] * 18 + [Status.EMPTY] * 6
+    assert history.status.tolist() == [Status.DONE] * 18 + [Status.EMPTY] * 22
 
 
 def test_old_results_skip_the_design_and_a_cancelled_trial_teaches_nothing(warmed):

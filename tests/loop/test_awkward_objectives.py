@@ -1,4 +1,4 @@
-"""The default strategy on objectives that break optimisers. One compiled loop runs them all."""
+"""The default strategy on objectives that break optimisers, through each entry point."""
 
 import jax
 import jax.numpy as jnp
@@ -6,42 +6,49 @@ import numpy as np
 import pytest
 
 import jbo
+from benchmarks.problems.awkward import AWKWARD, awkward
 
-BUDGET, SEEDS = 40, 8
-
-
-def bowl(u):
-    return jnp.sum((u - jnp.array([0.6, 0.3])) ** 2)
+BUDGET = 40
 
 
-OBJECTIVES = {
-    "clean": bowl,
-    "huge": lambda u: 1e30 * bowl(u),
-    "tiny": lambda u: 1e-25 * bowl(u),
-    "offset": lambda u: 100 + bowl(u),
-    "outlier": lambda u: jnp.where(u[0] > 0.85, 1e12, 0.2 + bowl(u)),
-    "nan": lambda u: jnp.where(u[0] < 1 / 3, jnp.nan, bowl(u)),
-    "minus infinity": lambda u: jnp.where(u[0] < 1 / 3, -jnp.inf, bowl(u)),
-    "always fails": lambda u: jnp.nan * u[0],
-    "constant": lambda u: 0.1 + 0 * u[0],
-    "corner": jnp.sum,
+def by_minimize(space, seed, args):
+    return jbo.minimize(awkward, space, key=jax.random.key(seed), budget=BUDGET, args=args)
+
+
+def by_ask_and_tell(space, seed, args):
+    state = jbo.init(space, key=jax.random.key(seed), capacity=BUDGET)
+    for _ in range(BUDGET):
+        state, trials = jbo.ask(state)
+        state = jbo.tell(state, trials.id, awkward(trials.x[0], *args))
+    return jbo.result(state)
+
+
+def by_study(space, seed, args):
+    return jbo.Study(space, seed=seed).optimize(lambda x: awkward(x, *args), budget=BUDGET)
+
+
+ENTRY_POINTS = {  # with whether x64 is on, and the number of seeds
+    "minimize-float32": (by_minimize, False, 8),
+    "minimize-float64": (by_minimize, True, 8),
+    "ask-and-tell": (by_ask_and_tell, False, 3),
+    "study": (by_study, False, 3),
 }
 
 
-def objective(x, kind, lower, width):
-    return jax.lax.switch(kind, list(OBJECTIVES.values()), (x - lower) / width)
+@pytest.fixture(params=ENTRY_POINTS)
+def runs(request):
+    search, x64, seeds = ENTRY_POINTS[request.param]
 
+    def runs(name, lower=0.0, width=1.0):
+        space = jbo.spaces.Box([lower] * 2, [lower + width] * 2)
+        for seed in range(seeds):
+            found = search(space, seed, (list(AWKWARD).index(name), lower, width))
+            unit = (np.asarray(found.history.x, float) - lower) / width
+            assert ((unit >= 0) & (unit <= 1)).all()
+            yield found, unit
 
-def runs(name, lower=0.0, width=1.0):
-    space, args = (
-        jbo.spaces.Box([lower] * 2, [lower + width] * 2),
-        (list(OBJECTIVES).index(name), lower, width),
-    )
-    for seed in range(SEEDS):
-        found = jbo.minimize(objective, space, key=jax.random.key(seed), budget=BUDGET, args=args)
-        unit = (np.asarray(found.history.x, float) - lower) / width
-        assert ((unit >= 0) & (unit <= 1)).all()
-        yield found, unit
+    with jax.enable_x64(x64):
+        yield runs
 
 
 def miss(found, lower=0.0, width=1.0):
@@ -49,23 +56,23 @@ def miss(found, lower=0.0, width=1.0):
 
 
 @pytest.mark.parametrize("name", ["clean", "huge", "tiny", "offset"])
-def test_any_scale_of_values(precision, name):
+def test_any_scale_of_values(runs, name):
     assert max(miss(found) for found, _ in runs(name)) < 0.01
 
 
 @pytest.mark.parametrize("box", [(1000.0, 1.0), (0.0, 1e-20), (-1e30, 2e30)])
-def test_any_scale_of_inputs(precision, box):
+def test_any_scale_of_inputs(runs, box):
     assert max(miss(found, *box) for found, _ in runs("clean", *box)) < 0.01
 
 
-def test_an_outlier_hides_nothing(precision):
+def test_an_outlier_hides_nothing(runs):
     results = [found for found, _ in runs("outlier")]
     assert np.median([miss(found) for found in results]) < 0.02
     assert all(found.history.value.max() == pytest.approx(1e12) for found in results)
 
 
 @pytest.mark.parametrize("name", ["nan", "minus infinity"])
-def test_failures_are_marked_and_avoided(precision, name):
+def test_failures_are_marked_and_avoided(runs, name):
     for found, unit in runs(name):
         failed = np.asarray(found.history.status == jbo.Status.FAILED)
         np.testing.assert_array_equal(failed, unit[:, 0] < 1 / 3)
@@ -74,7 +81,7 @@ def test_failures_are_marked_and_avoided(precision, name):
 
 
 @pytest.mark.parametrize("name", ["always fails", "constant", "corner"])
-def test_the_budget_is_not_spent_on_repeats(precision, name):
+def test_the_budget_is_not_spent_on_repeats(runs, name):
     for found, unit in runs(name):
         assert len(np.unique(unit, axis=0)) == BUDGET
         if name == "corner":

@@ -11,11 +11,21 @@ NOISE = np.random.default_rng(0).standard_normal(25)
 
 
 def observed(outcome, **settings):
-    return jbo.observe(jbo.init(SPACE, key=KEY, capacity=30, **settings), X, outcome)
+    return jbo.observe(jbo.init(SPACE, key=KEY, capacity=64, **settings), X, outcome)
 
 
+def studied(outcome, **settings):
+    study = jbo.Study(SPACE, **settings)
+    study.observe(X, outcome)
+    return study.state
+
+
+each_entry_point = pytest.mark.parametrize("told", [observed, studied])
+
+
+@each_entry_point
 @pytest.mark.parametrize("maximize", [False, True])
-def test_known_noise_gives_the_closed_form_in_the_users_units(float64, maximize):
+def test_known_noise_gives_the_closed_form_in_the_users_units(float64, maximize, told):
     y = 3000 + 500 * np.sin(X) + 30 * NOISE
 
     def gp(lengthscale, variance, mean):
@@ -27,7 +37,7 @@ def test_known_noise_gives_the_closed_form_in_the_users_units(float64, maximize)
         (jbo.warps.Standardize(), gp(0.1, 1, 0), gp(1, y.var(), y.mean())),
     ]:
         strategy = jbo.BayesOpt(model=inner, warp=warp)
-        state = observed(jbo.Outcome(y, noise_variance=900), strategy=strategy, maximize=maximize)
+        state = told(jbo.Outcome(y, noise_variance=900), strategy=strategy, maximize=maximize)
         models = jbo.surrogate(state), jbo.condition(outer, jbo.Dataset(X, y, noise_variance=900))
         ours, truth = (jbo.predict(model, TEST) for model in models)
         np.testing.assert_allclose(ours.mean, truth.mean)
@@ -53,16 +63,18 @@ def test_moments_and_quantiles_come_back_through_the_warp():
     )
 
 
-def test_equal_values_predict_that_value():
+@each_entry_point
+def test_equal_values_predict_that_value(told):
     for others in (np.nan, 0.1):
-        model = jbo.surrogate(observed(np.r_[0.1, others, others, [np.nan] * 22]))
+        model = jbo.surrogate(told(np.r_[0.1, others, others, [np.nan] * 22]))
         np.testing.assert_allclose(jbo.predict(model, TEST).mean, 0.1, rtol=1e-4)
 
 
-def test_recommend_is_not_fooled_by_a_lucky_reading():
+@each_entry_point
+def test_recommend_is_not_fooled_by_a_lucky_reading(told):
     y = 0.1 * (X - 5) ** 2 + 0.3 * NOISE
     y[6] = y.min() - 0.1
-    state = observed(y)
+    state = told(y)
     assert jbo.result(state).x == X[6]
     assert abs(jbo.recommend(state)[0] - 5) < 1.3
 

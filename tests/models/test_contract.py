@@ -1,5 +1,8 @@
 """Every kernel, feature map and model, under jit, vmap, scan and grad, in both precisions."""
 
+import gc
+import tracemalloc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -64,13 +67,14 @@ def test_padding_order_and_updates_change_nothing(prior, precision):
     )
     gradients = jax.jit(jax.value_and_grad(at_noise, (0, 1)))
     value, (by_noise, by_x) = gradients(0.1, X, Y, None)
-    order = [4, 3, 2, 1, 0, 5]
-    x, y = np.insert(X[order], [0, 2], np.nan, axis=0), np.insert(Y[order], [0, 2], np.inf)
-    padded, (padded_by_noise, padded_by_x) = gradients(0.1, x, y, np.isfinite(y))
-    np.testing.assert_allclose([padded, padded_by_noise], [value, by_noise], **tolerance)
-    np.testing.assert_allclose(
-        padded_by_x, np.insert(by_x[np.array(order)], [0, 2], 0, axis=0), **tolerance
-    )
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        order, gaps = np.r_[rng.permutation(5), 5], rng.integers(6, size=2)
+        x, y = np.insert(X[order], gaps, np.nan, axis=0), np.insert(Y[order], gaps, np.inf)
+        padded, (padded_by_noise, padded_by_x) = gradients(0.1, x, y, np.isfinite(y))
+        np.testing.assert_allclose([padded, padded_by_noise], [value, by_noise], **tolerance)
+        expected = np.insert(np.asarray(by_x)[order], gaps, 0, axis=0)
+        np.testing.assert_allclose(padded_by_x, expected, **tolerance)
 
     streamed = jax.jit(jax.vmap(by_updates))(np.stack([X, X[order]]), np.stack([Y, Y[order]]))
     whole = jax.jit(lambda: summary(jbo.condition(prior, jbo.Dataset(X, Y)), X[-1]))()
@@ -108,7 +112,7 @@ def test_a_kernel_without_a_basis_is_refused_by_name():
         )
 
 
-def test_new_numbers_compile_nothing(compilations):
+def test_500_fresh_models_compile_nothing_and_keep_no_memory(compilations):
     def predict(number):
         prior = GaussianProcess(
             kernel=k.RBF(lengthscale=number, variance=number), noise_variance=number
@@ -120,4 +124,13 @@ def test_new_numbers_compile_nothing(compilations):
     compilations.clear()
     for number in (2, np.float32(3), np.float64(0.5)):
         predict(number)
+    arrays = len(jax.live_arrays())
+    tracemalloc.start()
+    for number in np.linspace(1, 2, 500):
+        predict(number)
+    gc.collect()
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
     assert not compilations
+    assert len(jax.live_arrays()) <= arrays
+    assert kept < 50_000  # bytes: one model is over a thousand

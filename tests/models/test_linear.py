@@ -55,6 +55,22 @@ def test_equals_a_gp_with_the_linear_kernel():
     )
 
 
+def test_random_fourier_features_converge_to_the_gp():
+    kernel, data = jbo.kernels.Matern52(lengthscale=2, variance=1), jbo.Dataset(X[:, :2], Y)
+
+    @jax.jit
+    def moments(prior):
+        prediction = jbo.predict(jbo.condition(prior, data), TEST[:, :2])
+        return jnp.stack([prediction.mean, prediction.std])
+
+    exact, errors = moments(GaussianProcess(kernel=kernel, noise_variance=0.3)), []
+    for count in (16, 1024):
+        waves = jbo.features.RandomFourier(kernel=kernel, num_features=count, key=jax.random.key(0))
+        prior = BayesianLinear(features=waves, weight_covariance=1, noise_variance=0.3)
+        errors.append(np.abs(moments(prior) - exact).mean())
+    assert errors[1] < min(errors[0] / 4, 0.02)  # 1/√p would give an eighth
+
+
 def test_row_by_row_updates_equal_one_factorisation():
     prior = BayesianLinear(weight_covariance=COVARIANCES["full"], noise_variance=0.3)
     empty, whole = (jbo.condition(prior, jbo.Dataset(X[:n], Y[:n])) for n in (0, 30))
@@ -115,6 +131,17 @@ def test_fit_learns_a_feature_maps_parameters():
     data = jbo.Dataset(x, 2 * np.sin(-1.5 * x) + 0.01 * Y)
     prior = BayesianLinear(features=Wave(jbo.Learned(-1.0, positive=False)))
     assert jbo.fit(prior, data).prior.features.frequency == pytest.approx(-1.5, abs=0.01)
+
+
+@pytest.mark.parametrize("kind", ["fourier", "spherical"])
+def test_fit_learns_which_input_the_built_in_features_need(kind):
+    waves = jbo.features.RandomFourier(num_features=64, key=jax.random.key(0))
+    prior = BayesianLinear(features=waves if kind == "fourier" else jbo.features.Spherical())
+    features = jbo.fit(
+        prior, jbo.Dataset(X[:, :2], 1 / (1 + X[:, 0] ** 2) + 0.01 * Y)
+    ).prior.features
+    used, ignored = getattr(features, "kernel", features).lengthscale
+    assert ignored > 5 * used
 
 
 def test_masked_rows_stay_out_of_the_features_domain():

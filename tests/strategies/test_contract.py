@@ -50,21 +50,6 @@ def test_beats_random_search(name, precision):
     assert np.median(found.value) < np.log(2) / (np.pi * BUDGET) / 2  # half of random search's
 
 
-@pytest.mark.parametrize("acquisition", [None, a.Thompson()])
-def test_maximising_the_negative_proposes_the_same(acquisition):
-    settings = {
-        "key": jax.random.key(0),
-        "budget": 16,
-        "strategy": jbo.BayesOpt(acquisition=acquisition),
-    }
-    low, high = (
-        jbo.minimize(bowl, SPACE, **settings),
-        jbo.maximize(lambda x: -bowl(x), SPACE, **settings),
-    )
-    np.testing.assert_array_equal(low.history.x, high.history.x)
-    assert low.value == -high.value
-
-
 def test_comparisons_are_paired():
     def start(strategy):
         def noisy(x, key):

@@ -25,9 +25,10 @@ class Summary:
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """The share of pairs that the first strategy wins, and the median of first minus second.
+    """The first strategy's share of pairs, `win`, and the median `difference`, first minus second.
 
-    A tie counts half. `p_value` is the two-sided sign test's, that neither wins more often.
+    Each is a `Summary`, and a tie counts half. `p_value` is the two-sided sign test's, that neither
+    wins more often.
     """
 
     win: Summary

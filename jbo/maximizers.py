@@ -23,10 +23,13 @@ class Search(Pytree, kw_only=True):
     """What a maximiser is given. Points are in the unit cube, one coordinate a parameter."""
 
     key: Array
+    """A new one for each point."""
     score: Callable[[Array], Array] = static()
     """From points (n, d) to scores (n,), differentiably. Discrete coordinates are rounded."""
     lower: Array
+    """(d,): the box to search, which is the whole cube except in a trust region."""
     upper: Array
+    """(d,)."""
     incumbent: Array
     """The best point so far, (d,)."""
     _domain: Domain
@@ -47,7 +50,8 @@ class Maximizer(Pytree):
     """
 
     @abc.abstractmethod
-    def __call__(self, search: Search) -> Array: ...
+    def __call__(self, search: Search) -> Array:
+        """The point (d,) with the highest score that it finds."""
 
 
 class MultiStart(Maximizer, kw_only=True):

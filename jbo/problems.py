@@ -39,7 +39,7 @@ __all__ = [
 
 
 class Problem(Pytree):
-    """A function from points (..., d) of `space` to values (...), least at `minimizer` (d,)."""
+    """A function from points (..., d) of `space` to values, with a `minimum` at `minimizer`."""
 
     _function: Callable[[Array], Array]
     space: Box

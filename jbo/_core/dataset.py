@@ -14,7 +14,7 @@ class Dataset(Pytree):
     """Inputs `x` (n, d) and values `y` (n,), where n may be 0.
 
     Rows where `mask` (n,) is false are ignored, whatever they hold. `noise_variance`, a scalar or
-    (n,), adds to the model's. Later tables are matched to a DataFrame's column names.
+    (n,), adds to the model's. Later tables are matched to a DataFrame's `columns` by name.
 
     >>> jbo.Dataset([0, 1, 2], [0.5, 0.1, float("nan")], mask=[True, True, False]).x.shape
     (3, 1)

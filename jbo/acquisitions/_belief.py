@@ -61,6 +61,7 @@ class Belief(Pytree, kw_only=True):
     """
 
     key: Array
+    """A new one for each point."""
     num_trials: Array
     """How many came before this point, for settings that follow a schedule."""
     num_pending: Array

@@ -27,7 +27,7 @@ class Sampler(optuna.samplers.BaseSampler):
 
     The model is rebuilt from the storage for each trial, so any number of workers can share a
     study. Running trials count as pending; failed and pruned ones are steered away from.
-    Constraints are read from `trial.set_constraint`.
+    Constraints are read from `trial.set_constraint`. A new parameter is first drawn uniformly.
 
     >>> import optuna
     >>> from jbo.integrations.optuna import Sampler
@@ -82,7 +82,7 @@ class Sampler(optuna.samplers.BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        """A parameter that is new, or whose range has just changed, is drawn uniformly."""
+        # Optuna calls this for a parameter that is new, or whose range has just changed.
         return Axis(param_distribution).random(self._rng(trial, param_name))
 
     def _rng(self, trial: FrozenTrial, name: str) -> np.random.Generator:

@@ -42,7 +42,7 @@ class Periodic(Kernel, kw_only=True):
         return draw_waves(key, size, 2 * dim)
 
     def basis(self, draws: Any, x: Array) -> Array:
-        """This is the RBF kernel, on a circle for each dimension."""
+        # This is the RBF kernel, on a circle for each dimension.
         angle = 2 * math.pi * x / self._per_dimension("period", x)
         radius = 1 / self._per_dimension("lengthscale", x)
         circles = jnp.hstack([radius * jnp.cos(angle), radius * jnp.sin(angle)])

@@ -23,6 +23,10 @@ class Result(Pytree, kw_only=True):
     If there is none, `found` is false and `value` is NaN. `best_so_far` (capacity,) is NaN until
     the first. With a pool, `index` is the best row. With several objectives there is no single
     best, so these raise: read `history.pareto`, or `hypervolume`.
+
+    `history` has a row for each place in the state: `id`, `x`, `value`, `status`, `constraints`,
+    `noise_variance`, `aux`, and `index` or `pareto` where they apply. `history.to_pandas()` makes a
+    DataFrame of the rows in use.
     """
 
     found: Array

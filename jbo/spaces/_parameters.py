@@ -306,7 +306,7 @@ class Categorical(Choice):
         return 1 if self.count <= 2 else self.count
 
     def embed(self, unit: Array) -> Array:
-        """One-hot, scaled so that any two choices are 1 apart, as a range's ends are."""
+        # One-hot, scaled so that any two choices are 1 apart, as a range's ends are.
         if self.count <= 2:
             return self._index_at(unit).astype(unit.dtype)[..., None]
         return jax.nn.one_hot(self._index_at(unit), self.count, dtype=unit.dtype) / math.sqrt(2)

@@ -22,11 +22,13 @@ class Context(Pytree, kw_only=True):
     """What a strategy is given. Row i is trial i, and points are in the unit cube."""
 
     key: Array
+    """A new one at each step."""
     count: int = static()
     """How many points to propose."""
     memory: Any
     """What the last `Proposal` held, or what `init` returned."""
     num_trials: Array
+    """How many rows are in use."""
     x: Array
     """(rows, d), one coordinate a parameter."""
     gains: Array
@@ -34,9 +36,13 @@ class Context(Pytree, kw_only=True):
     constraints: Array
     """(rows, constraints), met at <= 0."""
     noise_variance: Array
+    """(rows, objectives), as told with the values."""
     done: Array
+    """(rows,): the trials that have a finite result."""
     failed: Array
+    """(rows,): those whose result was not finite."""
     pending: Array
+    """(rows,): those that await a result."""
     _signs: Array
     _design_key: Array
     _design_index: Array
@@ -89,7 +95,8 @@ class Strategy(Pytree):
         return None
 
     @abc.abstractmethod
-    def propose(self, context: Context) -> Proposal: ...
+    def propose(self, context: Context) -> Proposal:
+        """The next `context.count` points."""
 
     def _skips_model(self, num_live: int, num_done: int) -> bool:
         """Whether the host can be sure that the next step needs no model."""

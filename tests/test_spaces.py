@@ -68,7 +68,7 @@ def test_points_stay_in_bounds_and_round_trip(precision, seed):
             assert set(x[name]) == set(parameter.choices)
         else:
             assert parameter.lower <= min(x[name]) <= max(x[name]) <= parameter.upper
-        slack = 300 * np.finfo(precision).eps * isinstance(parameter, Real)
+        slack = 300 * float(np.finfo(precision).eps) * isinstance(parameter, Real)
         size = float(abs(parameter.lower)) if name == "real" else 0
         assert again[name] == (pytest.approx(x[name], slack, slack * size) if slack else x[name])
 

@@ -63,12 +63,15 @@ def test_random_fourier_features_converge_to_the_gp():
         prediction = jbo.predict(jbo.condition(prior, data), TEST[:, :2])
         return jnp.stack([prediction.mean, prediction.std])
 
-    exact, errors = moments(GaussianProcess(kernel=kernel, noise_variance=0.3)), []
-    for count in (16, 1024):
-        waves = jbo.features.RandomFourier(kernel=kernel, num_features=count, key=jax.random.key(0))
+    def error(count, seed):
+        key = jax.random.key(seed)
+        waves = jbo.features.RandomFourier(kernel=kernel, num_features=count, key=key)
         prior = BayesianLinear(features=waves, weight_covariance=1, noise_variance=0.3)
-        errors.append(np.abs(moments(prior) - exact).mean())
-    assert errors[1] < min(errors[0] / 4, 0.02)  # 1/√p would give an eighth
+        return moments(prior) - moments(GaussianProcess(kernel=kernel, noise_variance=0.3))
+
+    few, many = (np.array([error(count, seed) for seed in range(8)]) for count in (16, 1024))
+    assert np.abs(many).mean() < np.abs(few).mean() / 4  # 1/√p would give an eighth
+    assert np.abs(many.mean(axis=0)).mean() < 0.02  # what is left is chance, not bias
 
 
 def test_row_by_row_updates_equal_one_factorisation():

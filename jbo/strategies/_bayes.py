@@ -138,7 +138,8 @@ class BayesOpt(Strategy, kw_only=True):
             )
             return memory.replace(fitted=fitted, absorbed=memory.absorbed.at[row].set(True))
 
-        sizes = tuple(sorted({0, *context._plan.rows}))
+        # Refits are rare and dear to compile, so they get three sizes, about eightfold apart.
+        sizes = tuple(sorted({0, *context._plan.rows[::-3][:3]}))
         refitted: Any = smallest_fit(sizes, jnp.where(due, context.num_trials, 0), refit)
         current = lax.while_loop(lambda m: jnp.any(finished & ~m.absorbed), absorb, refitted)
         return current, current.fitted

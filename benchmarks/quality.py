@@ -66,4 +66,4 @@ def high_dimensions():
         "Linear model, trust region": jbo.TrustRegion(model=linear),
     }.items():
         print(f"\n{label}\n")
-        compare("high_dimensions", 5, {"botorch": 5, "cma": 16, "random": 16}, strategy)
+        compare("high_dimensions", 10, {"botorch": 5, "cma": 16, "random": 16}, strategy)

@@ -1,5 +1,6 @@
 """How time and memory grow with cores, seeds and evaluations."""
 
+import time
 from dataclasses import replace
 
 import jax
@@ -9,6 +10,7 @@ import jbo
 from benchmarks.measuring import fastest, header, in_new_process, peak_megabytes, row, seconds
 from benchmarks.problems import PROBLEMS
 from benchmarks.runs import run_of
+from benchmarks.scoring import regret_curve
 
 
 def sweep_cost(name, budget, seeds):
@@ -50,13 +52,16 @@ def early_steps():
 
 def linear_run_cost(budget):
     model = jbo.models.BayesianLinear(features=jbo.features.Spherical())
-    run = run_of(replace(PROBLEMS["levy100"], budget=budget), jbo.BayesOpt(model=model))
-    compiled = jax.jit(run).lower(0).compile()
-    return seconds(lambda: compiled(0).block_until_ready()), peak_megabytes()
+    problem = replace(PROBLEMS["levy100"], budget=budget)
+    compiled = jax.jit(run_of(problem, jbo.BayesOpt(model=model))).lower(0).compile()
+    start = time.perf_counter()
+    points = np.asarray(compiled(0))
+    cost = time.perf_counter() - start
+    return cost, peak_megabytes(), float(regret_curve(problem, points)[-1])
 
 
 def long_runs():
-    header("Evaluations", "Seconds", "Peak host MB")
+    header("Evaluations", "Seconds", "Peak host MB", "Final regret")
     for budget in (2000, 20_000):
-        cost, peak = in_new_process(linear_run_cost, budget)
-        row(budget, cost, round(peak))
+        cost, peak, regret = in_new_process(linear_run_cost, budget)
+        row(budget, cost, round(peak), regret)

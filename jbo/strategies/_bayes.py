@@ -25,6 +25,7 @@ _MIN_SUCCESSES = 3
 _FIT_STEPS, _FIRST_FIT_STEPS = 6, 20
 _REFIT_GROWTH = 1.02  # how much the data must have grown before they are fitted again
 _STREAMING_REFIT_GROWTH = 1.1
+_SETTLED = 1000  # results after which a streaming model's last fit is a close start for the next
 
 
 class Memory(Pytree):
@@ -120,12 +121,13 @@ class BayesOpt(Strategy, kw_only=True):
         """Refit as the data grow by a tenth; between refits, fold in only the new rows."""
         memory, finished = context.memory, context.done | context.failed
         due = self._refit_is_due(context, _STREAMING_REFIT_GROWTH)
+        steps = jnp.where(memory.fitted_on > _SETTLED, _FIT_STEPS, _FIRST_FIT_STEPS)
 
         def refit(rows: int) -> Memory:
             if rows == 0:
                 return memory
             found, fitted = self._modeller(context).fit(
-                context._first(rows), memory.hyperparameters, _FIRST_FIT_STEPS
+                context._first(rows), memory.hyperparameters, steps
             )
             return select(due, Memory(found, _num_results(context), fitted, finished), memory)
 

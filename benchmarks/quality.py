@@ -13,6 +13,7 @@ from benchmarks.peers import regret_of
 from benchmarks.problems import SUITES
 from benchmarks.runs import regret_curves
 from benchmarks.scoring import win_rate
+from jbo.acquisitions import Thompson
 
 FIGURE = Path(__file__).parents[1] / "docs" / "images" / "yardstick.png"
 
@@ -62,8 +63,9 @@ def high_dimensions():
     for label, strategy in {
         "Gaussian process": jbo.BayesOpt(),
         "Gaussian process, trust region": jbo.TrustRegion(),
+        "Gaussian process, trust region, Thompson": jbo.TrustRegion(acquisition=Thompson()),
         "Linear model": jbo.BayesOpt(model=linear),
         "Linear model, trust region": jbo.TrustRegion(model=linear),
     }.items():
         print(f"\n{label}\n")
-        compare("high_dimensions", 10, {"botorch": 5, "cma": 16, "random": 16}, strategy)
+        compare("high_dimensions", 32, {"botorch": 5, "cma": 16, "random": 16}, strategy)

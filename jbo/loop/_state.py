@@ -211,7 +211,8 @@ def _resize(state: State, capacity: int) -> State:
 
 
 def signs_of(state: State) -> Array:
-    return jnp.where(np.array(state.maximize), 1, -1).astype(float)
+    # Hidden from the compiler, which would otherwise round minimising and maximising differently.
+    return jax.lax.optimization_barrier(jnp.where(np.array(state.maximize), 1, -1).astype(float))
 
 
 def domain_of(state: State) -> Domain:

@@ -17,10 +17,15 @@ pathlib.Path(answer).write_text(json.dumps(found))
 """
 
 
-def seconds(function, *arguments):
+def timed(function, *arguments):
+    """What `function` returns, and the seconds it took."""
     start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
+    found = function(*arguments)
+    return found, time.perf_counter() - start
+
+
+def seconds(function, *arguments):
+    return timed(function, *arguments)[1]
 
 
 def fastest(function, *arguments, repeats=3):

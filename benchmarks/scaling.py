@@ -1,13 +1,20 @@
 """How time and memory grow with cores, seeds and evaluations."""
 
-import time
 from dataclasses import replace
 
 import jax
 import numpy as np
 
 import jbo
-from benchmarks.measuring import fastest, header, in_new_process, peak_megabytes, row, seconds
+from benchmarks.measuring import (
+    fastest,
+    header,
+    in_new_process,
+    peak_megabytes,
+    row,
+    seconds,
+    timed,
+)
 from benchmarks.problems import PROBLEMS
 from benchmarks.runs import run_of
 from benchmarks.scoring import regret_curve
@@ -58,9 +65,7 @@ def linear_run_cost(budget):
     model = jbo.models.BayesianLinear(features=jbo.features.Spherical())
     problem = replace(PROBLEMS["levy100"], budget=budget)
     compiled = jax.jit(run_of(problem, jbo.BayesOpt(model=model))).lower(0).compile()
-    start = time.perf_counter()
-    points = np.asarray(compiled(0))
-    cost = time.perf_counter() - start
+    points, cost = timed(lambda: np.asarray(compiled(0)))
     return cost, peak_megabytes(), float(regret_curve(problem, points)[-1])
 
 

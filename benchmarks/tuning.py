@@ -9,7 +9,7 @@ import optuna
 
 import jbo
 from benchmarks import records
-from benchmarks.measuring import header, row
+from benchmarks.measuring import header, row, timed
 from benchmarks.problems.estimators import ESTIMATORS
 from benchmarks.problems.yardstick import hartmann6
 from benchmarks.scoring import win_rate
@@ -84,9 +84,8 @@ def study_speed():
     ]:
         start, asks, elapsed = time.perf_counter(), [], []
         for _ in range(310):
-            before = time.perf_counter()
-            trial, x = ask()
-            asks.append(1e3 * (time.perf_counter() - before))
+            (trial, x), cost = timed(ask)
+            asks.append(1e3 * cost)
             study.tell(trial, hartmann6(np.array([x[key] for key in ranges]), np))
             elapsed.append(time.perf_counter() - start)
         row(name, np.mean(asks[50:60]), np.mean(asks[300:]), elapsed[49], elapsed[299])

@@ -68,4 +68,8 @@ def high_dimensions():
         "Linear model, trust region": jbo.TrustRegion(model=linear),
     }.items():
         print(f"\n{label}\n")
-        compare("high_dimensions", 32, {"botorch": 5, "cma": 16, "random": 16}, strategy)
+        curves = compare("high_dimensions", 32, {"botorch": 5, "cma": 16, "random": 16}, strategy)
+        print()
+        header("Problem", "jbo after 100", "After 250")
+        for name, by_method in curves.items():
+            row(name, *np.median(by_method["jbo"][:, [99, 249]], axis=0))

@@ -1,0 +1,109 @@
+"""The experiments in `samples`, by the public names of 0.1.0 alone.
+
+`python -m tests.host.experiments VERSION` writes those that a new format version lacks.
+"""
+
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jbo
+from jbo import kernels
+from jbo.spaces import Box, Categorical, Discrete, Integer, Pool, Real
+
+SAMPLES = Path(__file__).parent / "samples"
+SQUARE, CAPACITY, NUM_TRIALS = Box([0, 0], [1, 1]), 24, 16
+ROWS = np.mgrid[:6, :5].reshape(2, -1).T / 5
+NAMED = {
+    "rate": Real(1e-3, 1, log=True),
+    "depth": Integer(1, 8),
+    "width": Discrete([0.5, 1.5]),
+    "kind": Categorical(["a", None, (64, 64)]),
+}
+
+
+def bowl(x):
+    return jbo.Outcome(jnp.sum((x - 0.3) ** 2, axis=-1))
+
+
+def flat(x):
+    return jbo.Outcome(0 * x[..., 0])
+
+
+def front(x):
+    values = jnp.stack([x[..., 0], x[..., 0] - x[..., 1]], axis=-1)
+    return jbo.Outcome(values, constraints=0.2 - x[..., :1], noise_variance=1e-4)
+
+
+def algebra():
+    shared = kernels.RBF(lengthscale=jbo.Learned(0.5, prior=jnp.negative))
+    return jbo.models.GaussianProcess(kernel=shared * kernels.Matern32() + kernels.Linear() + 0.5)
+
+
+def linear(features):
+    return jbo.BayesOpt(model=jbo.models.BayesianLinear(features=features))
+
+
+STATES = {  # the objective, the space and init's other arguments
+    "trust-region": (flat, SQUARE, {"strategy": jbo.TrustRegion(patience=1)}),
+    "kernels": (bowl, SQUARE, {"strategy": jbo.BayesOpt(model=algebra())}),
+    "linear": (bowl, SQUARE, {"strategy": linear(jbo.features.Polynomial(2))}),
+    "plane": (bowl, SQUARE, {"strategy": linear(None).replace(num_initial=CAPACITY)}),
+    "pool": (bowl, Pool(ROWS), {}),
+    "front": (
+        front,
+        SQUARE,
+        {"num_objectives": 2, "num_constraints": 1, "maximize": (False, True)},
+    ),
+}
+
+
+def fresh(name, seed=0):
+    _, space, settings = STATES[name]
+    return jbo.init(space, key=jax.random.key(seed), capacity=CAPACITY, **settings)
+
+
+def advanced(name, state, steps):
+    for _ in range(steps):
+        state, trials = jbo.ask(state)
+        state = jbo.tell(state, trials.id, STATES[name][0](trials.x))
+    return state
+
+
+def loss(x):
+    return np.log10(x["rate"]) ** 2 + x["depth"] * x["width"] + (x["kind"] is None)
+
+
+def study(path):
+    return jbo.Study(NAMED, seed=3, checkpoint=path)
+
+
+def write_state(name, path):
+    jbo.save(path, advanced(name, fresh(name), NUM_TRIALS))
+
+
+def write_stack(name, path):
+    states = [advanced("trust-region", fresh("trust-region", seed), 14 + seed) for seed in range(3)]
+    jbo.save(path, jax.tree.map(lambda *leaves: jnp.stack(leaves), *states))
+
+
+def write_study(name, path):
+    def fn(x):
+        return jbo.Outcome(loss(x), aux={"depth": x["depth"], "curve": [x["rate"], 1]})
+
+    opened = study(path)
+    opened.optimize(fn, budget=12)
+    failed, cancelled, *_ = (opened.ask() for _ in range(4))
+    opened.tell(failed, np.nan)
+    opened.cancel(cancelled)
+    Path(f"{path}.lock").unlink()
+
+
+if __name__ == "__main__":
+    writers = dict.fromkeys(STATES, write_state) | {"stack": write_stack, "labels": write_study}
+    for name, write in writers.items():
+        if not (path := SAMPLES / f"{name}-{sys.argv[1]}.npz").exists():
+            write(name, path)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jbo._core import statistics
 from jbo._core.checks import as_count, as_key, check_type
@@ -54,14 +54,31 @@ class Polynomial(Features):
         self._set(degree=as_count(self.degree, "degree", minimum=0))
 
     def __call__(self, x: Array) -> Array:
-        if (count := math.comb(len(x) + self.degree, self.degree)) > _MAX_TERMS:
+        return jnp.prod(jnp.append(1.0, x)[self._factors(len(x))], axis=1)
+
+    def _factors(self, dim: int) -> np.ndarray:
+        """Each monomial's factors (p, degree), as indices into `(1, x)`."""
+        if (count := math.comb(dim + self.degree, self.degree)) > _MAX_TERMS:
             raise ValueError(
-                f"degree {self.degree} in {len(x)} dimensions has {count} terms, over the limit "
+                f"degree {self.degree} in {dim} dimensions has {count} terms, over the limit "
                 f"of {_MAX_TERMS}: lower the degree, or use a Gaussian process"
             )
-        terms = itertools.combinations_with_replacement(range(len(x) + 1), self.degree)
-        factors = np.array(list(terms), dtype=int)
-        return jnp.prod(jnp.append(1.0, x)[factors], axis=1)
+        terms = itertools.combinations_with_replacement(range(dim + 1), self.degree)
+        return np.array(list(terms), dtype=int)
+
+    def _expansion(self, origin: Array, unit: Array) -> Array:
+        """T (p, p), with `φ((x - origin) / unit) = Tᵀφ(x)`, by the binomial theorem."""
+        factors, orders = self._factors(len(origin)), range(self.degree + 1)
+        exponents = (factors == np.arange(1, len(origin) + 1)[:, None, None]).sum(axis=-1)
+        binomials = np.array([[float(math.comb(b, a)) for b in orders] for a in orders])
+        a, b = np.indices(binomials.shape)
+
+        def times(product: Array, axis: tuple[Array, Array, Array]) -> tuple[Array, None]:
+            power, shift, step = axis
+            table = binomials * (-shift / step) ** np.maximum(b - a, 0) / step**a
+            return product * table[power[:, None], power], None
+
+        return lax.scan(times, jnp.ones((len(factors),) * 2), (exponents, origin, unit))[0]
 
 
 class RandomFourier(Features, kw_only=True):

@@ -16,7 +16,7 @@ __all__ = ["Identity", "Power", "Standardize"]
 class Warp(Learnable):
     """A warp acts on gains: values with the sign that makes higher better."""
 
-    def _locate(self, gains: Array, mask: Array) -> "Warp":
+    def _locate(self, gains: Array, mask: Array, is_constraint: Any = False) -> "Warp":
         """Read off the data what does not depend on the hyperparameters."""
         return self
 
@@ -46,7 +46,7 @@ class Bijection(Pytree):
 
 
 class Identity(Warp):
-    """Leave the values alone: the model's numbers are then in the user's units.
+    """Leave the values alone: the model's numbers are then in the user's units and sign.
 
     >>> strategy = jbo.BayesOpt(warp=jbo.warps.Identity())
     """
@@ -79,7 +79,7 @@ class Power(Warp, kw_only=True):
     def __post_init__(self) -> None:
         self._signed("power")
 
-    def _locate(self, gains: Array, mask: Array) -> Warp:
+    def _locate(self, gains: Array, mask: Array, is_constraint: Any = False) -> Warp:
         worst, best = statistics.extremes(gains, mask)
         ranked = jnp.sort(jnp.where(mask, best - gains, jnp.inf))
         typical = jnp.where(mask.any(), ranked[jnp.sum(mask) // 2], 0)
@@ -103,7 +103,7 @@ class _LocatedPower(Warp):
 
     def _bijection(self, gains: Array, mask: Array) -> Bijection:
         # Past a range of e^12, the power is scaled down so that nothing can overflow.
-        power = self.power * jnp.minimum(1, 12 / _log_distance(self.spread, self.unit))
+        power = self.power * jnp.minimum(1, 12 / log_ratio(self.spread, self.unit))
         power = power + jnp.where(jnp.abs(power) < 1e-3, 2e-3, 0)  # the formula is 0/0 at 0
         power = jnp.where(self.varied, power, 1)
         raw = _BoxCox(0.0, 1.0, power, self.best, self.unit, self.spread)
@@ -116,7 +116,7 @@ class _LocatedPower(Warp):
         return raw.replace(centre=centre, scale=jnp.sqrt(statistics.nonzero(variance)))
 
 
-def _log_distance(gap: Array, unit: Array) -> Array:
+def log_ratio(gap: Array, unit: Array) -> Array:
     """`log(1 + gap / unit)`, where the ratio may be beyond the dtype."""
     return jnp.where(gap < 1e6 * unit, jnp.log1p(gap / unit), jnp.log(gap) - jnp.log(unit))
 
@@ -133,11 +133,11 @@ class _BoxCox(Bijection):
         return jnp.expm1(self.power * log_distance) / self.power
 
     def _full_depth(self) -> Array:
-        return self._depth(_log_distance(self.spread, self.unit))
+        return self._depth(log_ratio(self.spread, self.unit))
 
     def bend(self, y: Array, seen: bool) -> tuple[Array, Array]:
         gap = self.best - y
-        log_distance = _log_distance(jnp.clip(gap, 0, self.spread), self.unit)
+        log_distance = log_ratio(jnp.clip(gap, 0, self.spread), self.unit)
         bent = -self._depth(log_distance)
         if not seen:
             bent += jnp.maximum(-gap, 0) / self.unit

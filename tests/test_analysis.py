@@ -13,7 +13,9 @@ REGRET = np.random.default_rng(0).lognormal(size=(100, 3))
 def test_intervals_match_scipys_bootstrap(statistic):
     function = getattr(np, statistic)
     ours = summarize(REGRET, statistic=statistic, confidence=0.9)
-    theirs = stats.bootstrap([REGRET], function, confidence_level=0.9, method="percentile", rng=0)
+    theirs = stats.bootstrap(
+        [REGRET], function, confidence_level=0.9, method="percentile", random_state=0
+    )
     np.testing.assert_allclose(ours.estimate, function(REGRET, axis=0))
     np.testing.assert_allclose([ours.lower, ours.upper], theirs.confidence_interval, rtol=0.04)
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -73,3 +75,22 @@ def test_classes_with_equal_fields_do_not_share_compiled_code():
 def test_refusals(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+CURVATURES = {  # ∂²k/∂a∂b at a = b, with a lengthscale of 0.5
+    k.RBF: 4,
+    k.Matern32: 12,
+    k.Matern52: 20 / 3,
+    partial(k.RationalQuadratic, alpha=0.6): 4,
+    partial(k.Periodic, period=2.0): 4 * np.pi**2,
+    k.Linear: 4,
+}
+
+
+@pytest.mark.parametrize(("kind", "expected"), CURVATURES.items())
+@pytest.mark.parametrize("dim", [1, 40])
+def test_the_variance_of_the_slope(kind, expected, dim):
+    kernel, point = kind(lengthscale=0.5, variance=1), jnp.full(dim, 0.3)
+    for k_of in (kernel, lambda a, b: kernel.matrix(a[None], b[None])[0, 0]):
+        curvature = jax.jit(jax.jacfwd(jax.grad(k_of), argnums=1))(point, point)
+        np.testing.assert_allclose(curvature, expected * np.eye(dim), atol=1e-4)

@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -71,7 +72,7 @@ def test_stated_minima(float64, name):
     f, bounds = jax.jit(problem.__call__), np.c_[problem.space.lower, problem.space.upper]
     assert f(problem.minimizer) == pytest.approx(float(problem.minimum), abs=1e-9)
     found = optimize.differential_evolution(
-        lambda x: f(x.T), bounds, rng=0, vectorized=True, updating="deferred"
+        lambda x: f(x.T), bounds, seed=0, vectorized=True, updating="deferred"
     )
     assert found.fun > problem.minimum - 1e-7
 
@@ -79,3 +80,10 @@ def test_stated_minima(float64, name):
 def test_the_reference_is_up_to_date():
     page = make_reference.PAGE.read_text(encoding="utf-8")
     assert page == make_reference.reference(), "run python docs/make_reference.py"
+
+
+def test_ci_pins_the_oldest_versions_that_are_allowed():
+    root = Path(__file__).parents[1]
+    floors = re.findall(r'"(?!hatchling)(\w+)>=([\d.]+)"', (root / "pyproject.toml").read_text())
+    pins = (root / ".ci" / "oldest.txt").read_text().splitlines()[1:]
+    assert {pin.removesuffix(".0") for pin in pins} == {f"{n}=={v}" for n, v in floors}

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbo._core.tables import columns_of, numbers_in, place
+
 Columns = tuple[Hashable, ...] | None
 MAX_BYTES = 2**34  # of one array or table that jbo would have to allocate
 
@@ -28,6 +30,19 @@ def float_dtype() -> np.dtype:
     return jax.dtypes.canonicalize_dtype(float)
 
 
+def precision_remedy() -> str:
+    return "rescale it" if float_dtype() == np.float64 else "rescale it, enable x64, or use Study"
+
+
+def require_finite(values: Any, name: str, mask: Any = True) -> None:
+    """Refuse a blank or an infinity in the unmasked rows of `values`, and say where it is."""
+    if is_concrete(values, mask):
+        values = np.asarray(values)
+        for at in np.argwhere((~np.isfinite(values).T & np.asarray(mask)).T)[:1]:
+            cause = "a NaN or a blank" if np.isnan(values[*at]) else "an infinity"
+            raise ValueError(f"{name} has {cause}{place(tuple(at))}")
+
+
 def as_float(value: Any, name: str) -> Any:
     """A float array. Host values stay in float64 on the host, so no back end starts."""
     try:
@@ -35,8 +50,14 @@ def as_float(value: Any, name: str) -> Any:
             value = jnp.asarray(value)
             if not jnp.iscomplexobj(value):
                 return value.astype(float_dtype())
-        elif value is not None and np.asarray(value).dtype.kind not in "cSUMm":
-            return np.array(value, dtype=np.float64)
+        elif value is not None and (cells := np.asarray(value)).dtype.kind not in "cSUMm":
+            return numbers_in(cells, "it") if cells.dtype == object else cells.astype(np.float64)
+        elif np.ndim(value) and cells.dtype.kind == "U":  # one cell of text turns a list to text
+            cells = np.asarray(value, object)
+            text = np.vectorize(lambda cell: isinstance(cell, str) and cell.strip() != "")(cells)
+            values = numbers_in(cells, "it")
+            if not text.any():
+                return values
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be real numbers: {error}") from None
     raise TypeError(f"{name} must be real numbers, not {value!r:.80}")
@@ -99,9 +120,8 @@ def column_names(table: Any) -> Columns:
 def as_points(x: Any, dim: int, columns: Columns = None) -> Any:
     """`x` as (..., dim). A table is matched by name; in one dimension the last axis is optional."""
     if columns is not None and hasattr(x, "keys"):
-        if missing := [name for name in columns if name not in x]:
-            raise ValueError(f"x lacks the columns {missing}")
-        x = jnp.stack([as_array(x[name], f"x[{name!r}]") for name in columns], axis=-1)
+        named = columns_of(x, columns).items()
+        x = jnp.stack([as_array(column, f"x[{name!r}]") for name, column in named], axis=-1)
     x = as_array(x, "x")
     if dim == 1 and x.ndim < 2 and x.shape != (1,):
         x = x[..., None]

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.checks import Columns, as_array, column_names, require
+from jbo._core.checks import Columns, as_array, column_names, require, require_finite
 from jbo._core.pytree import Pytree, static
 
 
@@ -42,8 +42,7 @@ class Dataset(Pytree):
         noise = _column(noise if noise.ndim else noise.repeat(len(x)), "noise_variance", x)
 
         for name, values in {"x": x, "y": y, "noise_variance": noise}.items():
-            message = f"{name} has a NaN or an infinity in an unmasked row"
-            require(lambda v, m: np.isfinite(v[m]), values, mask, otherwise=message)
+            require_finite(values, name, mask)
         require(lambda v, m: v[m] >= 0, noise, mask, otherwise="noise_variance is negative")
         fields = {"x": x, "y": y, "mask": mask, "noise_variance": noise}
         self._set(**{name: jnp.asarray(value) for name, value in fields.items()}, columns=columns)

@@ -32,6 +32,7 @@ class Learned(Pytree):
     positive: bool = static()
     _unit: Array  # what a step of 1 adds to a value that may take either sign
     _limits: tuple[Array, Array]  # on the coordinate, which is 0 at `initial`
+    _role: str = static(default="")  # of a default, whose start `fit` may vary
 
     def __init__(
         self, initial: Any, *, prior: Callable[[Array], Array] | None = None, positive: bool = True
@@ -41,7 +42,7 @@ class Learned(Pytree):
         if prior is not None and not callable(prior):
             raise TypeError(f"prior must be a function that gives a log density, not {prior!r}")
         self._set(initial=initial, prior=prior and as_pytree(prior), positive=bool(positive))
-        self._set(_unit=np.array(1.0), _limits=(np.array(-25.0), np.array(25.0)))
+        self._set(_unit=np.array(1.0), _limits=(np.array(-25.0), np.array(25.0)), _role="")
 
     def __repr__(self) -> str:
         return f"Learned({self.initial})"
@@ -89,6 +90,7 @@ class Defaults(Pytree, kw_only=True):
     mean: Learned
     dimensionless: Learned  # for any other name
     jitter: Any = 0.0
+    in_user_units: bool = static(default=True)  # the loop's inputs and values are already scaled
 
     def with_variance_times(self, factor: Any) -> Self:
         variance = self.variance.replace(initial=self.variance.initial * factor)
@@ -104,9 +106,9 @@ class Learnable(Pytree):
         """A copy with a `Learned` for every `None`, chosen by the field's name."""
         changes: dict[str, Any] = {}
         for name, value in _traced_fields(self):
-            if isinstance(value, Learnable):
-                changes[name] = value.with_defaults(defaults)
-            elif value is None:
+            if value is not None:
+                changes[name] = with_defaults(value, defaults)
+            else:
                 default = getattr(defaults, name, None)
                 changes[name] = default if isinstance(default, Learned) else defaults.dimensionless
         return self.replace(**changes)
@@ -132,6 +134,19 @@ class Learnable(Pytree):
             self._set(**{name: value.replace(positive=False)})
 
 
+def with_defaults(tree: T, defaults: Defaults) -> T:
+    """`Learnable.with_defaults`, for every component in a tuple, dict or other pytree."""
+
+    def filled(node: Any) -> Any:
+        return node.with_defaults(defaults) if isinstance(node, Learnable) else node
+
+    return jax.tree.map(filled, tree, is_leaf=_is_part)
+
+
+def _is_part(node: Any) -> bool:
+    return isinstance(node, Learnable | Learned)
+
+
 def _traced_fields(node: Any) -> list[tuple[str, Any]]:
     fields = dataclasses.fields(node)
     return [(f.name, getattr(node, f.name)) for f in fields if not f.metadata.get("static")]
@@ -143,9 +158,14 @@ def _is_learned(node: Any) -> bool:
 
 def unfitted(node: Any) -> list[str]:
     """The paths of the hyperparameters under `node` that have no value yet."""
+    if _is_learned(node):
+        return [""]
     if not isinstance(node, Learnable):
-        leaves = jax.tree_util.tree_leaves_with_path(node, is_leaf=_is_learned)
-        return [jax.tree_util.keystr(path) for path, leaf in leaves if _is_learned(leaf)]
+        return [
+            jax.tree_util.keystr(path) + rest
+            for path, part in jax.tree_util.tree_leaves_with_path(node, is_leaf=_is_part)
+            for rest in (unfitted(part) if _is_part(part) else [])
+        ]
     return [
         f".{name}{path}"
         for name, value in _traced_fields(node)

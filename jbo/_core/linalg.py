@@ -91,7 +91,8 @@ def squared_distances(a: Array, b: Array, scale: Array) -> Array:
         a, b = (a - centre) / scale, (b - centre) / scale
         lengths = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1)
         squared = lengths - 2 * dot(a, b.T)
-        return jnp.where(squared > 4 * jnp.finfo(a.dtype).eps * lengths, squared, 0)
+        zero = squared - lax.stop_gradient(squared)  # which keeps its curvature
+        return jnp.where(squared > 4 * jnp.finfo(a.dtype).eps * lengths, squared, zero)
     if (a is b or len(a) < 32) and len(a) * b.size <= 2**25:  # the shapes that get differentiated
         # Any unit near the data's own keeps the squares in range; a fit's steps all share it.
         unit = lax.stop_gradient(jnp.max(jnp.abs(b), axis=0, initial=0))

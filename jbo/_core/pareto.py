@@ -3,6 +3,8 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jbo._core.lanes import most
+
 
 def non_dominated(points: Array) -> Array:
     """Which rows of `points` (n, m) no other row beats."""
@@ -14,7 +16,10 @@ def non_dominated(points: Array) -> Array:
 
 
 def hypervolume(points: Array, reference: Array) -> Array:
-    """The volume between `reference` (m,) and `points` (n, m), in slices: O(n^(m-1))."""
+    """The volume between `reference` (m,) and `points` (n, m), in slices.
+
+    Slices with nothing in them are skipped, so a front of f points costs O(n f^(m-2)).
+    """
     points = jnp.maximum(points, reference)
     points = points[jnp.argsort(-points[:, -1])]
     thickness = -jnp.diff(points[:, -1], append=reference[-1:])
@@ -22,8 +27,11 @@ def hypervolume(points: Array, reference: Array) -> Array:
         return jnp.sum(thickness * (lax.cummax(points[:, 0]) - reference[0]))
 
     def area(count: Array) -> Array:
-        above = jnp.arange(len(points))[:, None] <= count
-        return hypervolume(jnp.where(above, points[:, :-1], -jnp.inf), reference[:-1])
+        above = jnp.where(jnp.arange(len(points))[:, None] <= count, points[:, :-1], -jnp.inf)
+        needed = most(points[count, -1] > reference[-1])
+        return lax.cond(
+            needed, lambda: hypervolume(above, reference[:-1]), lambda: jnp.zeros_like(reference[0])
+        )
 
     return jnp.sum(thickness * lax.map(area, jnp.arange(len(points))))
 

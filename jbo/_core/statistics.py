@@ -37,6 +37,22 @@ def centre_and_scale(values: Array, mask: Array) -> tuple[Array, Array]:
     return centre, nonzero(root_mean_square(values - centre, mask), nonzero(jnp.abs(centre)))
 
 
+def median(values: Array, mask: Array) -> Array:
+    """The lower of the middle values (n,); zero if there are no rows."""
+    ranked = jnp.sort(jnp.where(mask, values, jnp.inf))
+    return jnp.where(mask.any(), ranked[(jnp.sum(mask) - 1) // 2], 0)
+
+
+def typical_distance(values: Array, centre: Array, mask: Array) -> Array:
+    """The median distance of `values` (n,) from `centre`, leaving out ties with it.
+
+    A search gathers its later values in one place, so its first ten set a floor.
+    """
+    distance = jnp.abs(values - centre)
+    mask &= distance > 0
+    return jnp.maximum(median(distance, mask), median(distance, mask & (jnp.cumsum(mask) <= 10)))
+
+
 def nonzero(scale: Array, fallback: Array | float = 1.0) -> Array:
     """`scale`, unless ties have made it zero."""
     return jnp.where(scale > 0, scale, fallback)

@@ -79,6 +79,7 @@ class Belief(Pytree, kw_only=True):
     _objectives: Fantasies
     _constraints: Fantasies | None
     _thresholds: Array  # the gain at which each constraint is met
+    _told_noise: Array  # the variance that a reading near the incumbent has, beyond the model's
 
     @property
     def posterior(self) -> Posterior:

@@ -1,16 +1,33 @@
 """Every saved file is an .npz with a JSON manifest. docs/checkpoints.md has the format."""
 
+import dataclasses
+import glob
 import io
 import json
 import os
+import time
+import uuid
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-VERSION = 1
+_RENAME_WAITS = (0.01, 0.03, 0.1, 0.3, 1.0)  # seconds
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """A kind of file, and for each version, the names that its manifest or arrays must have."""
+
+    kind: str
+    required: dict[int, tuple[str, ...]]
+
+    @property
+    def version(self) -> int:
+        return max(self.required)
 
 
 def is_key(leaf: Any) -> bool:
@@ -21,27 +38,43 @@ def to_host(leaf: Any) -> np.ndarray:
     return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
 
 
-def write(path: Path, kind: str, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+def write(
+    path: Path, form: Format, manifest: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> None:
     """Replace the file at once, so that a crash at any moment leaves the old one or the new."""
     listing = [{"name": name, "dtype": array.dtype.name} for name, array in arrays.items()]
-    text = json.dumps({"format": kind, "version": VERSION, **manifest, "arrays": listing})
+    text = json.dumps({"format": form.kind, "version": form.version, **manifest, "arrays": listing})
     members: dict[str, Any] = {str(i): array for i, array in enumerate(arrays.values())}
-    temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with temporary.open("wb") as file:
             np.savez(file, allow_pickle=False, manifest=np.array(text), **members)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        _rename(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def read(
-    path: Path, kind: str, *, required: tuple[str, ...]
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The manifest and the arrays, which between them have the `required` names."""
+def _rename(temporary: Path, path: Path) -> None:
+    for wait in _RENAME_WAITS:
+        try:
+            return os.replace(temporary, path)
+        except PermissionError:  # as on Windows, while a reader has the file open
+            time.sleep(wait)
+    return os.replace(temporary, path)
+
+
+def remove_leftovers(path: Path) -> None:
+    """Of writes to `path` that were killed. Only the holder of its lock may do this."""
+    for leftover in path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 32}.tmp"):
+        with suppress(OSError):  # the folder may be read-only
+            leftover.unlink()
+
+
+def read(path: Path, form: Format) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The manifest and the arrays."""
 
     def member(name: str) -> np.ndarray:
         entry = archive.getinfo(f"{name}.npy")
@@ -55,15 +88,15 @@ def read(
             archive = zipfile.ZipFile(file)
             manifest = json.loads(member("manifest").item())
             found, version = manifest["format"], manifest["version"]
-            if found == kind and version <= VERSION:
+            if found == form.kind and version <= form.version:
                 listing = enumerate(manifest["arrays"])
                 # An .npy file keeps bfloat16 and its like as plain bytes.
                 arrays = {a["name"]: member(str(i)).view(a["dtype"]) for i, a in listing}
-                if missing := [name for name in required if name not in manifest | arrays]:
+                if missing := set(form.required[version]) - {*manifest, *arrays}:
                     raise KeyError(*missing)
                 return manifest, arrays
         except Exception as error:
             raise ValueError(f"{path} is damaged, or is no jbo checkpoint: {error!r}") from error
-    if found != kind:
-        raise ValueError(f"{path} holds a {found}, not a {kind}")
+    if found != form.kind:
+        raise ValueError(f"{path} holds a {found}, not a {form.kind}")
     raise ValueError(f"{path} has format version {version}, from a newer jbo: upgrade to open it")

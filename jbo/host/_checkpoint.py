@@ -1,8 +1,8 @@
 """Save a state, and load it into the structure of another."""
 
-import dataclasses
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbo._core.checks import check_type
-from jbo._core.pytree import Pytree
-from jbo.host import _archive
-from jbo.host._lock import Lock, lock_path
-from jbo.loop._state import State, first_memory, raise_on_faults
-from jbo.spaces._parameters import describe
+from jbo._core.pytree import take
+from jbo.host import _archive, _contents, _settings
+from jbo.host._lock import TAKING, Lock, lock_path
+from jbo.host._migration import migrated
+from jbo.loop._state import State, emptied, first_memory, located, raise_on_faults
 
-_KIND = "jbo state"
+_ALWAYS = ("precision", "settings", "num_trials", "keys", "faults", "table/status", "table/value")
+_FORMAT = _archive.Format("jbo state", {1: _ALWAYS, 2: (*_ALWAYS, "cache", "study")})
 
 
 def save(path: str | os.PathLike[str], state: State) -> None:
@@ -31,13 +32,15 @@ def save(path: str | os.PathLike[str], state: State) -> None:
     State(1 of 10 trials, BayesOpt)
     """
     check_type(state, State, "state")
-    raise_on_faults(state)
     path = resolved(path)
-    lock = Lock.on(path) if lock_path(path).exists() else None  # a Study may be writing there
-    manifest = {"precision": state.table.value.dtype.name, "settings": dict(_settings(state))}
-    arrays = {name: _archive.to_host(leaf) for name, leaf in named_leaves(state).items()}
-    _archive.write(path, _KIND, manifest, arrays)
-    del lock
+    with TAKING:
+        lock = Lock.on(path) if lock_path(path).exists() else None  # a Study may be writing there
+        try:
+            if lock and lock.owner:
+                raise ValueError(f"{path} is the checkpoint of an open Study, which saves itself")
+            write_state(path, raise_on_faults(state), study=None)
+        finally:
+            del lock
 
 
 def load(path: str | os.PathLike[str], *, like: State) -> State:
@@ -48,21 +51,53 @@ def load(path: str | os.PathLike[str], *, like: State) -> State:
     """
     check_type(like, State, "like")
     path = resolved(path)
-    return restore(path, *read_state(path), like)
-
-
-def read_state(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    required = ("precision", "settings", "num_trials", "keys", "faults")
-    return _archive.read(path, _KIND, required=required)
+    return restore(path, *read_state(path, like), like)
 
 
 def resolved(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser().resolve()
 
 
+def write_state(path: Path, state: State, study: str | None) -> None:
+    digest, cache = _contents.cache_of(state)
+    manifest = {"precision": state.table.value.dtype.name, "settings": _texts(state)}
+    arrays = _numbers(state) | _contents.record_of(state) | cache
+    arrays = {name: _archive.to_host(leaf) for name, leaf in arrays.items()}
+    _archive.write(path, _FORMAT, manifest | {"cache": digest, "study": study}, arrays)
+
+
+def read_state(path: Path, like: State) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    return migrated(*_archive.read(path, _FORMAT), _texts(like))
+
+
 def restore(
     path: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray], like: State
 ) -> State:
+    stack = arrays["num_trials"].shape
+    _check_match(path, manifest, arrays, like)
+    like = _stacked_as(like, stack)
+    named = _settings.numbers("strategy", like.strategy)
+    leaves = [_contents.restored(arrays.get(name or ""), leaf) for name, leaf in named]
+    like = like.replace(strategy=jax.tree.unflatten(jax.tree.structure(like.strategy), leaves))
+
+    # A column that the file lacks is newer than it, and stays blank.
+    capacity = arrays["table/status"].shape[-1]
+    state = _contents.with_record(_per_state(emptied, like, capacity), _without_memory(arrays))
+    state = state.replace(memory=_per_state(first_memory, state))
+    is_cached = manifest["cache"] == _contents.cache_of(state)[0]
+    state = _contents.with_cache(state, arrays) if is_cached else _per_state(located, state)
+
+    if _layout(arrays, "memory") != _layout(_contents.record_of(state), "memory"):
+        name = type(like.strategy).__name__
+        message = f"the memory of {name} has other names or shapes than in {path}: it starts afresh"
+        warnings.warn(message, stacklevel=3)
+        arrays = _without_memory(arrays)
+    return _contents.with_record(state, arrays).replace(space=like.space)
+
+
+def _check_match(
+    path: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray], like: State
+) -> None:
     def refuse(what: str, saved: Any, wanted: Any) -> ValueError:
         return ValueError(f"{path} does not match: its {what} is {saved}, not {wanted}")
 
@@ -70,82 +105,57 @@ def restore(
         hint = " (a Study saves in float64: open its file with a Study, or under x64)"
         raise refuse("precision", manifest["precision"], f"{like.table.value.dtype}{hint}")
     # A setting that only one side knows is one that another release added.
-    for name, text in _settings(like):
+    for name, text in _texts(like).items():
         if manifest["settings"].get(name, text) != text:
             raise refuse(name, manifest["settings"][name], text)
 
-    stack, stacked_like = arrays["num_trials"].shape, like.num_trials.ndim
-    wanted = named_leaves(like)
-    for name, leaf in wanted.items():
-        if name.startswith("space/") and "/_" not in name and name in arrays:
-            saved, own = (np.asarray(a, manifest["precision"]) for a in (arrays[name], leaf))
-            if saved.shape[len(stack) :] != own.shape[stacked_like:] or not np.all(saved == own):
-                raise refuse(
-                    name, np.array2string(saved, threshold=12), np.array2string(own, threshold=12)
-                )
+    stack = arrays["num_trials"].shape
+    like = _stacked_as(like, stack)
+    for key, leaf in _settings.numbers("space", like.space):
+        if key in arrays:
+            saved, own = (np.asarray(a, manifest["precision"]) for a in (arrays[key], leaf))
+            if not np.array_equal(saved, own):
+                raise refuse(key, *(np.array2string(a, threshold=12) for a in (saved, own)))
 
-    def layout(leaves: dict[str, Any], prefix: str, skip: int) -> dict[str, Any]:
-        return {
-            k: _archive.to_host(v).shape[skip:] for k, v in leaves.items() if k.startswith(prefix)
-        }
-
-    theirs = layout(arrays, "table/", len(stack) + 1)
-    ours = layout(wanted, "table/", stacked_like + 1)
+    told = ("table/x", "table/value", "table/constraints", "table/aux")
+    theirs, ours = (_layout(a, told, len(stack) + 1) for a in (arrays, _contents.record_of(like)))
     for name in sorted(theirs.keys() | ours.keys()):
         if theirs.get(name) != ours.get(name):
             column = name.removeprefix("table/")
             raise refuse(f"shape of {column}", theirs.get(name), ours.get(name))
 
-    state = _filled(like.replace(memory=None), arrays)
-    state = state if stack or stacked_like else state.replace(space=like.space)
-    start: Any = first_memory
-    for _ in stack:
-        start = jax.vmap(start)
-    state = state.replace(memory=jax.jit(start)(state))
-    # The memory only saves work, so one that another release laid out differently is dropped.
-    if layout(arrays, "memory", 0) == layout(named_leaves(state), "memory", 0):
-        return _filled(state, arrays).replace(space=state.space)
-    return state
+
+def _texts(state: State) -> dict[str, str]:
+    return {
+        "maximize": str(list(state.maximize)),
+        **dict(_settings.texts("space", state.space)),
+        **dict(_settings.texts("strategy", state.strategy)),
+    }
 
 
-def named_leaves(tree: Any) -> dict[str, Any]:
-    leaves = jax.tree_util.tree_leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+def _numbers(state: State) -> dict[str, Any]:
+    named = *_settings.numbers("space", state.space), *_settings.numbers("strategy", state.strategy)
+    return {name: leaf for name, leaf in named if name}
 
 
-def _filled(state: State, arrays: dict[str, np.ndarray]) -> State:
-    def restored(name: str, leaf: Any) -> Any:
-        if name not in arrays:
-            return leaf
-        if _archive.is_key(leaf):
-            return jax.random.wrap_key_data(
-                jnp.asarray(arrays[name]), impl=jax.random.key_impl(leaf)
-            )
-        return jnp.asarray(arrays[name])
-
-    leaves = [restored(*item) for item in named_leaves(state).items()]
-    return jax.tree.unflatten(jax.tree.structure(state), leaves)
+def _layout(arrays: dict[str, Any], prefix: str | tuple[str, ...], skip: int = 0) -> dict[str, Any]:
+    return {k: _archive.to_host(v).shape[skip:] for k, v in arrays.items() if k.startswith(prefix)}
 
 
-def _settings(state: State) -> Iterator[tuple[str, str]]:
-    yield "maximize", str(list(state.maximize))
-    yield from _structure("space", state.space)
-    yield from _structure("strategy", state.strategy)
+def _without_memory(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: array for name, array in arrays.items() if not name.startswith("memory")}
 
 
-def _structure(path: str, node: Any) -> Iterator[tuple[str, str]]:
-    """What the arrays do not say: classes, names, sizes and flags."""
-    if isinstance(node, Pytree):
-        yield path, type(node).__name__
-        for field in dataclasses.fields(node):  # type: ignore[arg-type]
-            value, name = getattr(node, field.name), f"{path}/{field.name.lstrip('_')}"
-            if field.metadata.get("static"):
-                yield name, describe(value)
-            elif not field.name.startswith("_"):
-                yield from _structure(name, value)
-    elif isinstance(node, dict):
-        yield path, str(sorted(node))
-        for key, value in node.items():
-            yield from _structure(f"{path}/{key}", value)
-    else:
-        yield path, "None" if node is None else "given"
+def _stacked_as(state: State, stack: tuple[int, ...]) -> State:
+    if state.num_trials.shape == stack:
+        return state
+    one = take(state, (0,) * state.num_trials.ndim)
+    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, stack + leaf.shape), one)
+
+
+@jax.jit(static_argnums=(0, 2))
+def _per_state(function: Callable[..., Any], states: State, capacity: int | None = None) -> Any:
+    """`function` of a state, or of each in a stack."""
+    if states.num_trials.ndim:
+        return jax.vmap(lambda state: _per_state(function, state, capacity))(states)
+    return function(states) if capacity is None else function(states, capacity)

@@ -1,19 +1,15 @@
 """Ask on the host: in float64 whatever JAX's setting, and compiling only what this step needs."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jbo._core.checks import as_count
-from jbo.host._archive import is_key
 from jbo.loop._ask_tell import propose, settled
 from jbo.loop._records import Status, Trials
 from jbo.loop._state import State, init
 from jbo.strategies._base import Plan
-
-T = TypeVar("T")
 
 _FIRST_CAPACITY = 64
 
@@ -38,14 +34,6 @@ def first_state(
     key = jax.random.key(as_count(seed, "seed", minimum=0))
     wide_space, strategy = jax.tree.map(widened, (space, strategy))
     return init(wide_space, key=key, capacity=capacity, strategy=strategy, **problem)
-
-
-def in_jax_precision(tree: T) -> T:
-    """Call it outside `in_float64`."""
-    with np.errstate(over="ignore"):
-        return jax.tree.map(
-            lambda leaf: leaf if is_key(leaf) else jnp.asarray(np.asarray(leaf)), tree
-        )
 
 
 def ask_lazily(state: State, count: int, index: int | None = None) -> tuple[State, Trials]:

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import os
 import threading
+import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,11 +14,13 @@ import jax
 import numpy as np
 
 from jbo._core.checks import as_count, as_float
-from jbo.host._float64 import ask_lazily, capacity_for, first_state, in_float64, in_jax_precision
+from jbo.host._archive import is_key
+from jbo.host._float64 import ask_lazily, capacity_for, first_state, in_float64
+from jbo.host._narrowing import in_jax_precision
 from jbo.host._progress import progress_bar
 from jbo.host._study_file import StudyFile, with_aux
-from jbo.loop._ask_tell import cancel, observe, tell
-from jbo.loop._records import Outcome, Status, as_outcome
+from jbo.loop._ask_tell import cancel, observe_rows, tell
+from jbo.loop._records import Outcome, Status, as_outcome, unfinished_in
 from jbo.loop._result import Result, result
 from jbo.loop._state import State, resize
 from jbo.spaces import Pool
@@ -34,6 +37,8 @@ class Trial:
     id: int
     x: Any
     index: int | None = None
+    # The study's identity, and the point as it was asked, which the user may have changed in `x`.
+    _origin: tuple[str | None, str] | None = dataclasses.field(default=None, repr=False)
 
 
 class _ExhaustedError(RuntimeError):
@@ -44,7 +49,7 @@ class Study:
     """The loop as one mutable object, with no limit on its trials, and labels kept as themselves.
 
     It keeps and models what it is told in float64, whatever JAX's precision. With `checkpoint`, it
-    saves to that file at every change, and resumes from it.
+    saves to that file at every change, and resumes from it. A copy or a pickle has no checkpoint.
 
     >>> study = jbo.Study({"depth": jbo.spaces.Integer(1, 8)}, seed=0)
     >>> trial = study.ask()
@@ -64,7 +69,9 @@ class Study:
         num_constraints: int = 0,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._space, self._mutex = as_space(space), threading.RLock()
+        self._space = as_space(space)
+        self._identity: str | None = uuid.uuid4().hex
+        self._start_threading()
         problem: dict[str, Any] = {
             "maximize": maximize,
             "num_objectives": num_objectives,
@@ -74,7 +81,21 @@ class Study:
             self._state = first_state(self._space, seed, strategy, **problem)
             self._file = None if checkpoint is None else StudyFile(checkpoint)
             if self._file:
-                self._state = self._file.resume(self._state)
+                self._state, self._identity = self._file.resume(self._state, self._identity)
+
+    def _start_threading(self) -> None:
+        self._mutex = threading.Condition()  # re-entrant
+        self._running: set[int] = set()  # the trials that `optimize` has in hand, on any thread
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Outside `in_float64`, JAX would narrow its arrays as it copies them.
+        state = jax.tree.map(lambda leaf: leaf if is_key(leaf) else np.array(leaf), self._state)
+        own = {k: v for k, v in vars(self).items() if k not in ("_mutex", "_running")}
+        return own | {"_state": state, "_file": None}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        self._start_threading()
 
     def ask(self) -> Trial:
         """The next point to try. It raises `RuntimeError` once a finite space is exhausted."""
@@ -90,7 +111,7 @@ class Study:
                 raise _ExhaustedError(
                     "the space is exhausted: every point has been tried or is pending"
                 )
-            self._state = state
+            self._commit(state)
         return self._trials(ids)
 
     def tell(self, trial_or_id: Trial | int, outcome: Any) -> None:
@@ -100,23 +121,23 @@ class Study:
         """
         with self._changing():
             state, outcome = _admitting_aux(self._state, as_outcome(outcome), leading=0)
-            self._state = tell(state, self._pending_id(trial_or_id), outcome)
+            self._commit(tell(state, self._pending_id(trial_or_id), outcome))
 
     def cancel(self, trial_or_id: Trial | int) -> None:
         """Withdraw a pending trial. It teaches nothing, and does not count towards a budget."""
         with self._changing():
-            self._state = cancel(self._state, self._pending_id(trial_or_id))
+            self._commit(cancel(self._state, self._pending_id(trial_or_id)))
 
     def observe(self, x: Any, outcome: Any) -> None:
         """Record earlier results at one point, a dict of columns, a DataFrame or rows (n, d)."""
         with self._changing():
-            outcome = as_outcome(outcome)
+            outcome, unfinished = as_outcome(outcome), unfinished_in(x, self._space.names)
             many = outcome.value.ndim > (len(self._state.maximize) > 1)
             if isinstance(self._space, Named):
                 x = self._space.in_trace(x, many=many)
             state = self._with_room(len(outcome.value) if many else 1)
             state, outcome = _admitting_aux(state, outcome, leading=many)
-            self._state = observe(state, x, outcome)
+            self._commit(observe_rows(state, x, outcome, unfinished))
 
     @property
     def pending(self) -> list[Trial]:
@@ -137,11 +158,9 @@ class Study:
         history = jax.tree.map(lambda leaf: leaf[:count], found.history)
         if isinstance(self._space, Named):
             columns = {name: history.x[name] for name in self._space.parameters}
-            for name, column in (
-                labels(history._choices, columns).items() if history._choices else ()
-            ):
-                columns[name] = np.fromiter(column, object, count)
-            history = history.replace(x=columns, _choices={})
+            for name, choice in history._choices.items():
+                columns[name] = np.fromiter(labels({name: choice}, columns)[name], object, count)
+            history = history.replace(x=columns)
         best = found._best and {
             "x": labels(self._space, found.x),
             "value": float(found.value),
@@ -149,7 +168,11 @@ class Study:
             "index": None if found.index is None else int(found.index),
         }
         return found.replace(
-            found=bool(found.found), history=history, state=in_jax_precision(state), _best=best
+            found=bool(found.found),
+            ok=bool(found.ok),
+            history=history,
+            state=in_jax_precision(state),
+            _best=best,
         )
 
     def optimize(
@@ -163,28 +186,56 @@ class Study:
         """Evaluate `fn(x)`, pending trials first, until `budget` trials have finished in all.
 
         An exception in `catch` marks the trial failed. Any other, or Ctrl-C, leaves it pending.
+        Calls from several threads share the work.
         """
         budget = as_count(budget, "budget", minimum=0)
         catch = (catch,) if isinstance(catch, type) else tuple(catch)
         with progress_bar(
             progress, total=budget, initial=min(self._finished, budget), unit="trial"
         ) as bar:
-            while self._finished < budget:
+            while trial := self._take(budget):
                 try:
-                    trial = (self.pending or [self.ask()])[0]
-                except _ExhaustedError as error:
-                    warnings.warn(f"stopped after {self._finished} trials: {error}", stacklevel=2)
-                    break
-                try:
-                    outcome = fn(trial.x)
-                except catch as error:
-                    _logger.warning("trial %d failed: %r", trial.id, error)
-                    outcome = np.full(len(self._state.maximize), np.nan)
-                self.tell(trial, outcome)
+                    self._evaluate(fn, trial, catch)
+                finally:
+                    with self._mutex:
+                        self._running.remove(trial.id)
+                        self._mutex.notify_all()
                 if not bar.disable:
                     bar.set_postfix_str(self._summary(), refresh=False)
-                    bar.update()
+                    bar.update(min(self._finished, budget) - bar.n)
         return self.result()
+
+    def _take(self, budget: int) -> Trial | None:
+        """A trial that no thread has; `None` once the budget or the space has run out."""
+        with self._mutex:
+            while self._finished < budget:
+                if self._finished + len(self._running) < budget:
+                    try:
+                        idle = [trial for trial in self.pending if trial.id not in self._running]
+                        trial = (idle or [self.ask()])[0]
+                        self._running.add(trial.id)
+                        return trial
+                    except _ExhaustedError as error:
+                        if not self._running:
+                            message = f"stopped after {self._finished} trials: {error}"
+                            warnings.warn(message, stacklevel=3)
+                            return None
+                self._mutex.wait()  # another thread's trial may yet be left pending
+        return None
+
+    def _evaluate(
+        self, fn: Callable[[Any], Any], trial: Trial, catch: tuple[type[BaseException], ...]
+    ) -> None:
+        try:
+            outcome = fn(trial.x)
+        except catch as error:
+            _logger.warning("trial %d failed: %r", trial.id, error)
+            outcome = np.full(len(self._state.maximize), np.nan)
+        try:
+            self.tell(trial, outcome)
+        except Exception as error:
+            error.add_note(f"Trial {trial.id} gave {outcome!r:.500}, which was not recorded.")
+            raise
 
     def __repr__(self) -> str:
         counts = [
@@ -216,8 +267,13 @@ class Study:
             if self._file:
                 self._file.check_owned()
             yield
-            if self._file:
-                self._file.save(self._state)
+
+    def _commit(self, state: State) -> None:
+        """The file first, so that a call which raises has changed nothing."""
+        if self._file:
+            self._file.save(state, self._identity)
+        self._state = state
+        self._mutex.notify_all()
 
     def _with_room(self, count: int) -> State:
         needed = int(self._state.num_trials) + count
@@ -233,6 +289,10 @@ class Study:
         )
         if number >= int(self._state.num_trials):
             raise ValueError(f"trial {number} is unknown: no such trial was asked for")
+        if isinstance(trial, Trial) and trial._origin:
+            (study, point), (own, own_point) = trial._origin, self._origin(number)
+            if point != own_point or own not in (study, None):  # format 1 kept no identity
+                raise ValueError(f"trial {number} was asked of another study")
         if (status := Status(self._status[number])) != Status.PENDING:
             raise ValueError(f"trial {number} is not pending: it is already {status.name.lower()}")
         return number
@@ -244,9 +304,14 @@ class Study:
                 i,
                 labels(self._space, jax.tree.map(lambda column, i=i: column[i], x)),
                 int(codes[i]) if isinstance(self._space, Pool) else None,
+                self._origin(i),
             )
             for i in ids
         ]
+
+    def _origin(self, row: int) -> tuple[str | None, str]:
+        cells = (np.asarray(column)[row] for column in jax.tree.leaves(self._state.table.x))
+        return self._identity, b"".join(cell.tobytes() for cell in cells).hex()
 
 
 def _admitting_aux(state: State, outcome: Outcome, leading: int) -> tuple[State, Outcome]:

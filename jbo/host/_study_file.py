@@ -6,8 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jbo.host import _archive
-from jbo.host._checkpoint import named_leaves, read_state, resolved, restore, save
+from jbo.host import _archive, _settings
+from jbo.host._checkpoint import read_state, resolved, restore, write_state
 from jbo.host._lock import Lock
 from jbo.loop._state import State
 
@@ -19,20 +19,21 @@ class StudyFile:
         self._path, self._token = resolved(path), object()
         self._lock = Lock.on(self._path)
 
-    def resume(self, fresh: State) -> State:
-        """The saved state if there is one, and otherwise `fresh`."""
+    def resume(self, fresh: State, identity: str | None) -> tuple[State, str | None]:
+        """The saved state and the study's identity if there are any, and otherwise these."""
         try:
-            state = self._load(fresh) if self._path.exists() else fresh
-            if state is fresh:
-                self.save(state)  # so that a path that cannot be written fails now
+            if self._path.exists():
+                fresh, identity = self._load(fresh)
+            else:
+                self.save(fresh, identity)  # so that a path that cannot be written fails now
         except BaseException:
             del self._lock  # a traceback must not keep the file locked
             raise
         self._lock.owner = self._token
-        return state
+        return fresh, identity
 
-    def _load(self, fresh: State) -> State:
-        manifest, arrays = read_state(self._path)
+    def _load(self, fresh: State) -> tuple[State, str | None]:
+        manifest, arrays = read_state(self._path, fresh)
         prefix = "table/aux/"
         shapes: Any = {
             k.removeprefix(prefix): v.shape[1:] for k, v in arrays.items() if k.startswith(prefix)
@@ -41,22 +42,19 @@ class StudyFile:
         state = restore(
             self._path, manifest, arrays, fresh if shapes is None else with_aux(fresh, shapes)
         )
-        for name, leaf in named_leaves({"keys": fresh.keys, "strategy": fresh.strategy}).items():
-            if (
-                name in arrays
-                and "/_" not in name
-                and not np.array_equal(arrays[name], _archive.to_host(leaf))
-            ):
-                what = "seed" if name == "keys" else name
-                raise ValueError(f"{self._path} does not match: it was made with another {what}")
-        return state
+        saved = arrays | {"seed": arrays["keys"][0]}
+        for name, leaf in [("seed", fresh.keys[0]), *_settings.numbers("strategy", fresh.strategy)]:
+            if name in saved and not np.array_equal(saved[name], _archive.to_host(leaf)):
+                raise ValueError(f"{self._path} does not match: it was made with another {name}")
+        return state, manifest["study"]
 
     def check_owned(self) -> None:
         if self._lock.owner is not self._token:
             raise RuntimeError(f"a newer Study has taken over {self._path}: use that one")
 
-    def save(self, state: State) -> None:
-        save(self._path, state)
+    def save(self, state: State, identity: str | None) -> None:
+        self._lock.check_writable()
+        write_state(self._path, state, study=identity)
 
 
 def with_aux(state: State, shapes: tuple[int, ...] | dict[str, tuple[int, ...]]) -> State:

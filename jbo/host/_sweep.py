@@ -17,7 +17,7 @@ from jbo._core.pytree import Pytree, as_pytree, take, with_float_settings
 from jbo.host._archive import is_key, to_host
 from jbo.host._progress import progress_bar
 from jbo.host._sweep_file import SweepFile
-from jbo.loop._state import State, raise_on_faults
+from jbo.loop._state import State, reported
 
 _MAX_LANES = 1024  # runs on one device at once
 _CPU_CHUNK_BYTES = 2**23
@@ -217,5 +217,5 @@ def _as_outputs(results: list[np.ndarray], one_output: Any) -> Any:
         outputs = jax.tree.unflatten(jax.tree.structure(one_output), leaves)
     for node in jax.tree.leaves(outputs, is_leaf=lambda node: isinstance(node, State)):
         if isinstance(node, State):
-            raise_on_faults(node)
+            reported(node)
     return outputs

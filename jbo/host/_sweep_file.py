@@ -14,7 +14,7 @@ from jbo.host import _archive
 from jbo.host._checkpoint import resolved
 from jbo.host._lock import Lock
 
-_KIND = "jbo sweep"
+_FORMAT = _archive.Format("jbo sweep", {1: ("experiment", "start", "stop")})
 
 
 class SweepFile:
@@ -42,7 +42,7 @@ class SweepFile:
     def _read(self, results: list[np.ndarray]) -> int:
         start = 0
         while (path := self._directory / f"runs.{start}.npz").exists():
-            manifest, arrays = _archive.read(path, _KIND, required=("experiment", "start", "stop"))
+            manifest, arrays = _archive.read(path, _FORMAT)
             if manifest["experiment"] != self._experiment:
                 raise ValueError(
                     f"{self._directory} belongs to another experiment: the inputs, the function "
@@ -53,14 +53,16 @@ class SweepFile:
             for whole, part in zip(results, arrays.values(), strict=True):
                 whole[start : manifest["stop"]] = part
             start = manifest["stop"]
+        _archive.remove_leftovers(path)
         return start
 
     def save(self, start: int, stop: int, chunk: list[np.ndarray]) -> None:
         if not self._lock:
             return
+        self._lock.check_writable()
         manifest = {"experiment": self._experiment, "start": start, "stop": stop}
         arrays = {str(i): array for i, array in enumerate(chunk)}
-        _archive.write(self._directory / f"runs.{start}.npz", _KIND, manifest, arrays)
+        _archive.write(self._directory / f"runs.{start}.npz", _FORMAT, manifest, arrays)
 
 
 def _constants(jaxpr: Any) -> Iterator[Any]:

@@ -1,6 +1,5 @@
 """An Optuna sampler. It needs the `optuna` extra."""
 
-import math
 import threading
 import zlib
 from collections.abc import Sequence
@@ -10,13 +9,14 @@ import jax
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
 from jbo._core.checks import as_count, check_type
 from jbo.host._float64 import ask_lazily, capacity_for, first_state, in_float64
-from jbo.integrations._distributions import Axis, search_space_of
+from jbo.integrations._distributions import Axis, axes_of, value_at
+from jbo.integrations._outcomes import constraint_names, outcomes_of
 from jbo.loop._records import Status
-from jbo.loop._state import State, domain_of
+from jbo.loop._state import State, located, with_rows_of
 from jbo.strategies import Strategy
 
 __all__ = ["Sampler"]
@@ -26,8 +26,9 @@ class Sampler(optuna.samplers.BaseSampler):
     """Optuna's trials, proposed by a jbo `strategy`. `seed=None` draws a fresh seed.
 
     The model is rebuilt from the storage for each trial, so any number of workers can share a
-    study. Running trials count as pending; failed and pruned ones are steered away from.
-    Constraints are read from `trial.set_constraint`. A new parameter is first drawn uniformly.
+    study. Running trials count as pending, failed ones are steered away from, and a pruned one
+    counts with the value that it was heading for. Constraints are read from
+    `trial.set_constraint`. A new parameter is first drawn uniformly.
 
     >>> import optuna
     >>> from jbo.integrations.optuna import Sampler
@@ -44,8 +45,8 @@ class Sampler(optuna.samplers.BaseSampler):
         self._seed = fresh if seed is None else as_count(seed, "seed", minimum=0)
         self._strategy = strategy
         self._mutex = threading.Lock()
-        self._proposals: dict[tuple[str, int], dict[str, Any]] = {}
-        self._warm: tuple[Any, Any] = (None, None)  # the last problem, and its strategy's memory
+        self._proposals: dict[tuple[str, int], dict[str, tuple[Any, Any]]] = {}
+        self._memories: dict[tuple[str, int], tuple[Any, Any]] = {}  # each with its problem
 
     def __getstate__(self) -> dict[str, Any]:
         return {"seed": self._seed, "strategy": self._strategy}
@@ -56,24 +57,33 @@ class Sampler(optuna.samplers.BaseSampler):
     def infer_relative_search_space(
         self, study: optuna.Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
-        return search_space_of(study.get_trials(deepcopy=False))
+        axes = axes_of(study.get_trials(deepcopy=False))
+        return {name: axis.distribution for name, axis in axes.items()}
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        if not search_space:
-            return {}
-        axes = {name: Axis(distribution) for name, distribution in search_space.items()}
         with self._mutex, in_float64():
-            others = [t for t in study.get_trials(deepcopy=False) if t.number != trial.number]
-            state, problem = self._state_of(study, others, axes)
-            if self._warm[0] == problem:
-                state = state.replace(memory=self._warm[1])
-            state, trials = ask_lazily(state, 1, trial.number)
-            self._warm = problem, state.memory
-            proposal = {name: axis.to_optuna(trials.x[name].item()) for name, axis in axes.items()}
+            trials = study.get_trials(deepcopy=False)
+            axes = {name: axis for name, axis in axes_of(trials).items() if name in search_space}
+            if not axes:
+                return {}
+            # Under Hyperband, `study` is one bracket, which its first trial tells from the others.
+            bracket = study.study_name, trials[0].number
+            state, problem = self._state_of(study, trials, trial, axes)
+            last_problem, memory = self._memories.get(bracket, (None, None))
+            if last_problem == problem:
+                state = state.replace(memory=with_rows_of(state.memory, memory))
+            state, asked = ask_lazily(state, 1, trial.number)
+            self._memories[bracket] = problem, state.memory
+            proposal = {name: (axis.meaning, asked.x[name].item()) for name, axis in axes.items()}
             self._proposals[study.study_name, trial.number] = proposal
-        return proposal
+        # A relative value waits for `sample_independent`, which is told this trial's range.
+        return {
+            name: axes[name].to_optuna(x, meaning)
+            for name, (meaning, x) in proposal.items()
+            if meaning
+        }
 
     def sample_independent(
         self,
@@ -82,76 +92,75 @@ class Sampler(optuna.samplers.BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        # Optuna calls this for a parameter that is new, or whose range has just changed.
-        return Axis(param_distribution).random(self._rng(trial, param_name))
+        proposal = self._proposals.get((study.study_name, trial.number), {})
+        if param_name not in proposal:
+            return self._draw(trial, param_name, param_distribution)
+        meaning, x = proposal[param_name]
+        if meaning is None:
+            return value_at(param_distribution, x)
+        return Axis(meaning).to_optuna(x, param_distribution)
 
-    def _rng(self, trial: FrozenTrial, name: str) -> np.random.Generator:
+    def _draw(self, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Any:
         """By trial number, so that workers with one seed never draw alike."""
-        return np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode())])
+        rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode())])
+        return value_at(distribution, rng.random())
 
     def _state_of(
-        self, study: optuna.Study, trials: Sequence[FrozenTrial], axes: dict[str, Axis]
+        self,
+        study: optuna.Study,
+        trials: Sequence[FrozenTrial],
+        current: FrozenTrial,
+        axes: dict[str, Axis],
     ) -> tuple[State, Any]:
-        limits = sorted(
-            {name for t in trials if t.state == TrialState.COMPLETE for name in t.constraints}
-        )
+        """Each trial keeps its row from one call to the next, because a memory may refer to it."""
+        trials = trials[:-1] if trials[-1].number == current.number else trials
+        limits = constraint_names(trials)
         maximize = tuple(d == optuna.study.StudyDirection.MAXIMIZE for d in study.directions)
-        capacity = capacity_for(len(trials) + 1)
         state = first_state(
             {name: axis.parameter for name, axis in axes.items()},
             self._seed,
             self._strategy,
-            capacity,
+            capacity_for(len(trials) + 1),
             maximize=maximize,
             num_objectives=len(maximize),
             num_constraints=len(limits),
         )
-        table = jax.tree.map(np.array, state.table)
+        table, used = jax.tree.map(np.array, state.table), slice(len(trials))
+        outcomes = outcomes_of(trials, maximize, limits)
+        table.status[used], table.value[used], table.constraints[used] = outcomes
         for row, trial in enumerate(trials):
-            x = self._point(study, trial, axes)
-            table.status[row] = Status.CANCELLED if x is None else _status(trial, limits)
+            x = None if trial.number == current.number else self._point(study, trial, axes)
+            if x is None:
+                table.status[row] = Status.CANCELLED
             for name, value in (x or {}).items():
                 table.x[name][row] = value
-            if table.status[row] == Status.DONE:
-                table.value[row] = trial.values
-                table.constraints[row] = [trial.constraints[name] for name in limits]
-        problem = (
-            study.study_name,
-            [axis.distribution for axis in axes.values()],
-            list(axes),
-            limits,
-            capacity,
-        )
-        return _encoded(state.replace(table=table, num_trials=np.int32(len(trials)))), problem
+        problem = {name: axis.meaning for name, axis in axes.items()}, maximize, limits
+        return _located(state.replace(table=table, num_trials=np.int32(len(trials)))), problem
 
     def _point(
         self, study: optuna.Study, trial: FrozenTrial, axes: dict[str, Axis]
     ) -> dict[str, Any] | None:
         """The trial's point; `None` if it has none yet, or lies outside today's ranges."""
-        # A parameter that a trial never used had no effect, so any value is true of it.
-        params = self._proposals.get((study.study_name, trial.number), {}) | trial.params
-        if not params:
+        proposal = self._proposals.get((study.study_name, trial.number), {})
+        if not proposal and not trial.params:
             return None
         x = {}
         for name, axis in axes.items():
-            x[name] = axis.from_optuna(params[name]) if name in params else None
-            if x[name] is None and name in trial.params:
-                return None
-            if x[name] is None:
-                x[name] = axis.from_optuna(axis.random(self._rng(trial, name)))
-        return x
+            d = trial.distributions.get(name, axis.distribution)
+            meaning, proposed = proposal.get(name, (None, None))
+            proposed = proposed if meaning == axis.meaning else None
+            if name not in trial.params:  # it had no effect, so any value is true of it
+                drawn = axis.from_optuna(self._draw(trial, name, d), d)
+                x[name] = drawn if proposed is None else proposed
+            elif (
+                proposed is not None
+                and axis.relative
+                and value_at(d, proposed) == trial.params[name]
+            ):
+                x[name] = proposed  # many shares give one integer, and this is the one to learn of
+            else:
+                x[name] = axis.from_optuna(trial.params[name], d)
+        return None if None in x.values() else x
 
 
-def _status(trial: FrozenTrial, limits: list[str]) -> Status:
-    if not trial.state.is_finished():
-        return Status.PENDING
-    if trial.state != TrialState.COMPLETE:
-        return Status.FAILED
-    numbers = [*trial.values, *(trial.constraints.get(name, math.nan) for name in limits)]
-    return Status.DONE if np.isfinite(numbers).all() else Status.FAILED
-
-
-@jax.jit
-def _encoded(state: State) -> State:
-    unit = state.space.encode(state.table.x)
-    return state.replace(table=state.table.replace(unit=unit, code=domain_of(state).identify(unit)))
+_located = jax.jit(located)

@@ -16,6 +16,7 @@ class Linear(Kernel, kw_only=True):
     """`Σₖ varianceₖ aₖ bₖ / lengthscaleₖ²`: planes through the origin.
 
     Either is a scalar or (d,). They trade off exactly, so the lengthscale is 1 unless given.
+    Far from the origin, add a `Constant` and use float64; or use `BayesianLinear`.
 
     >>> float(jbo.kernels.Linear(variance=2.0)(jnp.array([1.0, 2.0]), jnp.array([3.0, 1.0])))
     10.0
@@ -49,4 +50,5 @@ class Linear(Kernel, kw_only=True):
         )
         scaled = defaults.data.x / jnp.asarray(getattr(lengthscale, "initial", lengthscale))
         size = jnp.sum(statistics.root_mean_square(scaled, defaults.data.mask) ** 2)
-        return super().with_defaults(defaults.with_variance_times(1 / statistics.nonzero(size)))
+        slope = defaults.with_variance_times(1 / statistics.nonzero(size)).variance
+        return super().with_defaults(defaults.replace(variance=slope.replace(_role="slope")))

@@ -6,10 +6,9 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jbo._core import statistics
-from jbo._core.dataset import Dataset
 from jbo._core.learned import Defaults, Hyperparameter, near
 from jbo.kernels._base import Kernel
+from jbo.kernels._periodogram import fundamental_period
 from jbo.kernels._stationary import draw_waves, waves
 
 
@@ -17,7 +16,7 @@ class Periodic(Kernel, kw_only=True):
     """`variance · exp(-2 Σₖ sin²(π (aₖ - bₖ) / periodₖ) / lengthscaleₖ²)`.
 
     `period` and `lengthscale` are scalars or (d,). The evidence has many peaks in the period:
-    `None` starts at the data's strongest frequency, and a `Learned` guess is safer.
+    `None` starts at the strongest wave's, or a multiple up to 8, and a `Learned` guess is safer.
 
     >>> kernel = jbo.kernels.Periodic(period=1.0, lengthscale=1.3, variance=2.0)
     >>> round(float(kernel(jnp.zeros(1), jnp.full(1, 3.0))), 5)
@@ -51,21 +50,9 @@ class Periodic(Kernel, kw_only=True):
     def with_defaults(self, defaults: Defaults) -> Self:
         kernel = self
         if self.period is None:
-            period = _strongest_period(defaults.data)
+            period = fundamental_period(defaults.data)
             learned = near(period, spread=1.0, least=period / 100, greatest=period * 100)
             kernel = self.replace(period=learned)
         ones = jnp.ones(defaults.data.x.shape[1])
         lengthscale = near(ones, spread=2.0, least=1e-2, greatest=1e3)
         return Kernel.with_defaults(kernel, defaults.replace(lengthscale=lengthscale))
-
-
-def _strongest_period(data: Dataset) -> Array:
-    """The peak of each input's periodogram (d,), once a linear trend is taken out."""
-    least, greatest = statistics.extremes(data.x, data.mask)
-    span = statistics.nonzero(greatest - least)
-    x = data.mask[:, None] * (data.x - statistics.mean(data.x, data.mask)) / span
-    y = (data.mask * (data.y - statistics.mean(data.y, data.mask)))[:, None]
-    y = y - x * jnp.sum(x * y, axis=0) / statistics.nonzero(jnp.sum(x * x, axis=0))
-    cycles = jnp.linspace(1, jnp.maximum(jnp.sum(data.mask) / 2 - 1, 2), 1024)
-    power = jnp.abs(jnp.sum(y * jnp.exp(2j * math.pi * cycles[:, None, None] * x), axis=1))
-    return span / cycles[jnp.argmax(power, axis=0)]

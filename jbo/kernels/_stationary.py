@@ -88,6 +88,8 @@ class RBF(Stationary):
 class Matern12(Stationary):
     """`variance · exp(-r)`: continuous functions without a slope.
 
+    At `a = b` it has no derivatives, and autodiff gives 0.
+
     >>> kernel = jbo.kernels.Matern12(lengthscale=0.5, variance=1.0)
     """
 
@@ -105,8 +107,7 @@ class Matern32(Stationary):
     """
 
     def correlation(self, r2: Array) -> Array:
-        s = safe_sqrt(3 * r2)
-        return (1 + s) * jnp.exp(-s)
+        return _matern32(3 * r2)
 
     def draw_basis(self, key: Array, size: int, dim: int) -> Any:
         return _draw_matern_waves(key, size, dim, degrees=3)
@@ -126,6 +127,18 @@ class Matern52(Stationary):
 
 
 @jax.custom_jvp
+def _matern32(s2: Array) -> Array:
+    s = jnp.sqrt(s2)
+    return (1 + s) * jnp.exp(-s)
+
+
+@_matern32.defjvp
+def _matern32_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """By hand, because the chain rule divides by s: wrong at zero, and inexact near it."""
+    return _matern32(*primals), -jnp.exp(-safe_sqrt(primals[0])) / 2 * tangents[0]
+
+
+@jax.custom_jvp
 def _matern52(r2: Array) -> Array:
     s = jnp.sqrt(5 * r2)
     return (1 + s + s**2 / 3) * jnp.exp(-s)
@@ -133,9 +146,7 @@ def _matern52(r2: Array) -> Array:
 
 @_matern52.defjvp
 def _matern52_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    """By hand, because the chain rule divides by r, and loses close points' digits."""
-    s = safe_sqrt(5 * primals[0])
-    return _matern52(*primals), -5 / 6 * (1 + s) * jnp.exp(-s) * tangents[0]
+    return _matern52(*primals), -5 / 6 * _matern32(5 * primals[0]) * tangents[0]
 
 
 class RationalQuadratic(Stationary, kw_only=True):

@@ -5,20 +5,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jbo._core.checks import as_array, as_count, is_concrete
 from jbo._core.pytree import take
-from jbo.loop._records import Outcome, Status, Trials, as_outcome
+from jbo.loop._faults import Fault
+from jbo.loop._records import Outcome, Status, Trials, as_outcome, unfinished_in
 from jbo.loop._state import (
-    Fault,
     State,
     check_state,
     context_of,
     domain_of,
     flagged,
     plan_for,
-    raise_on_faults,
+    reported,
 )
 from jbo.spaces import Pool
 from jbo.strategies._base import Plan
@@ -68,26 +68,30 @@ def cancel(state: State, ids: Any) -> State:
 def observe(state: State, x: Any, outcome: Any) -> State:
     """Record results at one point, or at points (n, ...), of the space that jbo did not propose.
 
+    A table is matched by name. An exported history's pending and cancelled rows stay so.
+
     >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=20)
     >>> jbo.result(jbo.observe(state, [[0.25], [0.5]], [3.0, 4.0])).x.tolist()
     [0.25]
     """
     check_state(state)
+    return observe_rows(state, x, outcome, unfinished_in(x, state.space.names))
+
+
+def observe_rows(state: State, x: Any, outcome: Any, unfinished: np.ndarray | None) -> State:
     x = state.space.read(x)
     shape = jax.tree.leaves(x)[0].shape[: None if isinstance(x, dict) else -1]
     if len(shape) > 1:
         raise ValueError(f"x must be one point or a list of points, not an array {shape} of them")
     x = x if shape else take(x, None)
-    after, outside = _observe(state, x, as_rows(state, outcome, shape))
-    for message, rows in outside.items() if is_concrete(outside) else ():
-        if rows.any():
-            raise ValueError(f"{message}, in row {np.argmax(rows)}")
+    after, outside = _observe(state, x, as_rows(state, outcome, shape), unfinished)
+    state.space.refuse(x, outside)
     return settled(after, state)
 
 
 def settled(after: State, before: State) -> State:
     """A compiled step's state, checked, with the user's own space in place of its narrowed copy."""
-    return raise_on_faults(after).replace(space=before.space)
+    return reported(after).replace(space=before.space)
 
 
 def _as_ids(ids: Any) -> Any:
@@ -170,7 +174,9 @@ def propose(
         name, shape = type(state.strategy).__name__, (count, state.space.dim)
         raise ValueError(f"{name} proposed points of shape {proposal.points.shape}, not {shape}")
     state = flagged(state, Fault.BAD_PROPOSAL, ~((proposal.points >= 0) & (proposal.points <= 1)))
-    unit, code, found = context._domain.claim(proposal.points.astype(float), context.key)
+    state = flagged(state, Fault.BROKEN_MODEL | Fault.UNREPORTED, proposal._broken)
+    spare_key = jax.random.fold_in(context.key, 2**31 - 1)  # far from any that a strategy derives
+    unit, code, found = context._domain.claim(proposal.points.astype(float), spare_key)
     x = state.space.decode(unit, code)
     state, ids = _append(state.replace(memory=proposal.memory), x, code, found)
     index = jnp.where(ids < 0, -1, code) if isinstance(state.space, Pool) else None
@@ -196,14 +202,21 @@ def _cancel(state: State, ids: Array) -> State:
 
 
 @jax.jit
-def _observe(state: State, x: Any, outcome: Outcome) -> tuple[State, dict[str, Array]]:
+def _observe(state: State, x: Any, outcome: Outcome, unfinished: Any) -> tuple[State, Array]:
+    x = state.space.conform(x)
     outside = state.space.outside(x)
-    inside = ~jnp.any(jnp.stack(list(outside.values())), axis=0)
+    inside = ~outside.any(axis=1)
     x = jax.tree.map(lambda new, column: new.astype(column.dtype), x, state.table.x)
     code = domain_of(state).identify(state.space.encode(x))
-    return _tell(
-        *_append(flagged(state, Fault.OUTSIDE, ~inside), x, code, inside), outcome
-    ), outside
+    # These may have come from this very key, in a search that the strategy must not replay.
+    key, _ = lax.scan(lambda key, c: (jax.random.fold_in(key, c), None), state.keys[1], code)
+    state = state.replace(keys=state.keys.at[1].set(key))
+    state, ids = _append(flagged(state, Fault.OUTSIDE, ~inside), x, code, inside)
+    state = _tell(state, ids, outcome)
+    if unfinished is not None:
+        waiting = (unfinished > 0) & jnp.isnan(outcome.value).all(axis=1)
+        state = _write(state, jnp.where(waiting, ids, -1), status=unfinished)
+    return state, outside
 
 
 def _append(state: State, x: Any, code: Array, wanted: Array) -> tuple[State, Array]:

@@ -9,7 +9,8 @@ from jax import Array
 
 from jbo._core.checks import Columns, as_float
 from jbo._core.pytree import Pytree, static
-from jbo.spaces._named import labels
+from jbo._core.tables import as_table, prefixed
+from jbo.spaces._named import index_column, labels
 
 
 class Status(enum.IntEnum):
@@ -87,6 +88,7 @@ class History(Pytree, kw_only=True):
         """A DataFrame with a row for each trial, and a column for each parameter, with its labels.
 
         The runs of a sweep are stacked, and numbered by a `run` column.
+        `observe` reads the table back.
         """
         import pandas as pd
 
@@ -94,7 +96,15 @@ class History(Pytree, kw_only=True):
         used = history.status != Status.EMPTY
         x = jax.tree.map(lambda leaf: leaf[used], history.x)
         if isinstance(x, dict):
-            x |= labels(self._choices, x) if self._choices else {}
+            for name, choice in self._choices.items():
+                if x[name].dtype == object:  # a Study's history holds the labels themselves
+                    x[name] = choice.indices(x[name], name)
+                if choice.blurred_by_csv:
+                    x[index_column(name)] = x[name]
+                column = labels({name: choice}, x)[name]
+                # pandas would turn None into NaN, and the integers beside it into floats.
+                is_text = all(isinstance(label, str) for label in choice.choices)
+                x[name] = pd.Series(column, dtype=None if is_text else object)
         else:
             x = dict(zip(self._columns or [f"x{i}" for i in range(x.shape[1])], x.T, strict=True))
         fields = {
@@ -116,4 +126,17 @@ class History(Pytree, kw_only=True):
                 for at in np.ndindex(rows.shape[1:]):
                     table["_".join([name, *map(str, at)])] = rows[:, *at]
         # A parameter that shares a field's name keeps its own column.
-        return pd.DataFrame(table | {f"x.{k}" if k in table else k: v for k, v in x.items()})
+        if clashes := [name for name in x if name in table and prefixed(name) in x]:
+            raise ValueError(f"{prefixed(clashes[0])!r} would name two columns: rename a parameter")
+        return pd.DataFrame(table | {prefixed(k) if k in table else k: v for k, v in x.items()})
+
+
+def unfinished_in(table: Any, names: tuple[Any, ...]) -> np.ndarray | None:
+    """Each row's status in an exported history of `names`, if it has no result; otherwise 0."""
+    table = as_table(table)
+    if not hasattr(table, "keys") or "status" not in table:
+        return None
+    if "status" in names and prefixed("status") not in table:
+        return None
+    words = np.char.lower(np.asarray(table["status"], object).astype(str))
+    return Status.PENDING * (words == "pending") + Status.CANCELLED * (words == "cancelled")

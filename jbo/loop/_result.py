@@ -8,11 +8,12 @@ import numpy as np
 from jax import Array, lax
 
 from jbo._core import pareto
-from jbo._core.checks import as_array, check_type
+from jbo._core.checks import as_array, as_float, check_type, is_concrete
 from jbo._core.pytree import Pytree, take
 from jbo.loop._records import History, Status
-from jbo.loop._state import State, raise_on_faults, signs_of
-from jbo.spaces import Categorical, Pool
+from jbo.loop._state import State, reported, signs_of
+from jbo.spaces import Pool
+from jbo.spaces._named import labelled
 
 _MAX_HYPERVOLUME_WORK = 10**10
 
@@ -22,7 +23,8 @@ class Result(Pytree, kw_only=True):
 
     If there is none, `found` is false and `value` is NaN. `best_so_far` (capacity,) is NaN until
     the first. With a pool, `index` is the best row. With several objectives there is no single
-    best, so these raise: read `history.pareto`, or `hypervolume`.
+    best, so these raise: read `history.pareto`, or `hypervolume`. `ok` is false if the model
+    was ever not finite, or if under a trace something went wrong that would have raised.
 
     `history` has a row for each place in the state: `id`, `x`, `value`, `status`, `constraints`,
     `noise_variance`, `aux`, and `index` or `pareto` where they apply. `history.to_pandas()` makes a
@@ -30,6 +32,7 @@ class Result(Pytree, kw_only=True):
     """
 
     found: Array
+    ok: Array
     history: History
     state: State
     _best: dict[str, Any] | None
@@ -57,23 +60,27 @@ class Result(Pytree, kw_only=True):
 
     def hypervolume(self, reference: Any) -> Array:
         """The volume between the feasible front and `reference` (m,), in the user's units."""
-        reference, value = as_array(reference, "reference"), self.history.value
-        if self.history.pareto is None or reference.shape != value.shape[-1:]:
+        on_front, value = self.history.pareto, self.history.value
+        reference = as_float(reference, "reference")
+        if on_front is None or reference.shape != value.shape[-1:]:
             count = len(self.state.maximize)
             raise ValueError(
                 f"a hypervolume needs several objectives and a reference for each: "
                 f"there are {count}, and reference has shape {reference.shape}"
             )
         rows, count = value.shape[-2:]
+        if is_concrete(on_front):
+            rows = int(np.sum(np.asarray(on_front), axis=-1).max(initial=0))
         if rows ** (count - 1) > _MAX_HYPERVOLUME_WORK:
             raise ValueError(
-                f"{rows} trials of {count} objectives are over the limit for a hypervolume: "
-                "trials^(objectives - 1) <= 1e10"
+                f"a front of {rows} trials in {count} objectives is over the limit for a "
+                "hypervolume: trials^(objectives - 1) <= 1e10, and a trace counts every trial"
             )
-        signs = signs_of(self.state)
-        return _hypervolume(
-            jnp.where(self.history.pareto[..., None], signs * value, -jnp.inf), signs * reference
-        )
+        problem = self.state.maximize, 1 << max(rows - 1, 0).bit_length()  # few sizes to compile
+        if not (isinstance(value, np.ndarray) and is_concrete(reference)):
+            return _hypervolume(value, on_front, as_array(reference, "reference"), *problem)
+        with jax.enable_x64(True):  # a Study's values
+            return np.asarray(_hypervolume(value.copy(), on_front, reference, *problem))[()]
 
     def __repr__(self) -> str:
         if self._best is None:
@@ -81,7 +88,15 @@ class Result(Pytree, kw_only=True):
         return f"Result(value={self.value}, x={self.x})"
 
 
-_hypervolume = jax.jit(jnp.vectorize(pareto.hypervolume, signature="(n,m),(m)->()"))
+@jax.jit(static_argnums=(3, 4))
+def _hypervolume(
+    value: Array, on_front: Array, reference: Array, maximize: tuple[bool, ...], size: int
+) -> Array:
+    if on_front.ndim > 1:
+        return jax.vmap(lambda v, f: _hypervolume(v, f, reference, maximize, size))(value, on_front)
+    signs = jnp.where(np.array(maximize), 1, -1).astype(float)
+    gains = jnp.where(on_front[:, None], signs * value, -jnp.inf)[jnp.argsort(~on_front)[:size]]
+    return pareto.hypervolume(jnp.vstack([gains, signs * reference]), signs * reference)
 
 
 def result(state: State) -> Result:
@@ -92,7 +107,10 @@ def result(state: State) -> Result:
     [2.0, 1.0, 1.0]
     """
     check_type(state, State, "state")
-    return _result(raise_on_faults(state)).replace(state=state)
+    found = _result(state)
+    # The compiled function may have been traced with other objects that print the same.
+    history = found.history.replace(_choices=labelled(state.space))
+    return found.replace(history=history, state=reported(state))
 
 
 def is_feasible(state: State) -> Array:
@@ -111,8 +129,8 @@ def _result(state: State) -> Result:
         return jax.vmap(_result)(state)
     table, space, feasible, signs = state.table, state.space, is_feasible(state), signs_of(state)
     gains, found = jnp.where(feasible[:, None], signs * table.value, -jnp.inf), feasible.any()
+    ok = state.faults == 0
     objectives = 0 if len(signs) == 1 else slice(None)
-    parameters = getattr(space, "parameters", {})
     history = History(
         id=jnp.arange(state.capacity, dtype=np.int32),
         x=table.x,
@@ -122,14 +140,12 @@ def _result(state: State) -> Result:
         noise_variance=table.noise_variance[:, objectives],
         aux=table.aux,
         index=table.code if isinstance(space, Pool) else None,
-        _choices={
-            k: p for k, p in parameters.items() if isinstance(p, Categorical) and not p.numeric
-        },
+        _choices={},
         _columns=getattr(space, "columns", None),
     )
     if len(signs) > 1:
         history = history.replace(pareto=pareto.non_dominated(gains))
-        return Result(found=found, history=history, state=None, _best=None)  # type: ignore[arg-type]
+        return Result(found=found, ok=ok, history=history, state=None, _best=None)  # type: ignore[arg-type]
     row, record = jnp.argmax(gains[:, 0]), lax.cummax(gains[:, 0])
     best_so_far = jnp.where(record > -jnp.inf, signs[0] * record, jnp.nan)
     best = {
@@ -138,4 +154,4 @@ def _result(state: State) -> Result:
         "best_so_far": best_so_far,
         "index": None if history.index is None else jnp.where(found, history.index[row], -1),
     }
-    return Result(found=found, history=history, state=None, _best=best)  # type: ignore[arg-type]
+    return Result(found=found, ok=ok, history=history, state=None, _best=best)  # type: ignore[arg-type]

@@ -1,6 +1,5 @@
 """The state: its table of trials, its error flags, and how it is made and resized."""
 
-import enum
 from typing import Any
 
 import jax
@@ -9,8 +8,10 @@ import numpy as np
 from jax import Array
 
 from jbo._core.checks import as_count, as_key, check_size, check_type, is_concrete
-from jbo._core.pytree import Pytree, static, unshared, with_float_settings
+from jbo._core.pytree import Pytree, static, take, unshared, with_float_settings
+from jbo.loop._faults import Fault, raise_errors, warn_if_broken
 from jbo.loop._records import Status
+from jbo.spaces import Pool
 from jbo.spaces._domain import Domain
 from jbo.spaces._named import as_space
 from jbo.spaces._space import Space
@@ -19,27 +20,6 @@ from jbo.strategies._bayes import BayesOpt
 
 _FIRST_STAGE = 64  # rows that the model reads until there are more; then twice as many, and so on
 _MAX_PENDING = 64
-
-
-class Fault(enum.IntEnum):
-    """The bits of `State.faults`."""
-
-    FULL = 1
-    UNKNOWN_TRIAL = 2
-    NOT_PENDING = 4
-    BAD_NOISE = 8
-    OUTSIDE = 16
-    BAD_PROPOSAL = 32
-
-
-_MESSAGES = {
-    Fault.FULL: "there are more trials than the state's capacity: use jbo.resize",
-    Fault.UNKNOWN_TRIAL: "an id is unknown: no such trial was asked for",
-    Fault.NOT_PENDING: "a trial is not pending: it was already told or cancelled",
-    Fault.BAD_NOISE: "a noise_variance is negative or not finite",
-    Fault.OUTSIDE: "an observed point is outside the space",
-    Fault.BAD_PROPOSAL: "the strategy proposed a point that is NaN or outside the unit cube",
-}
 
 
 class Table(Pytree, kw_only=True):
@@ -193,21 +173,35 @@ def resize(state: State, capacity: int) -> State:
 
 @jax.jit(static_argnums=1)
 def _resize(state: State, capacity: int) -> State:
-    old = state.table
-    aux_like = jax.tree.map(lambda leaf: leaf[0], old.aux)
-    table = empty_table(
-        state.space, capacity, old.value.shape[1], old.constraints.shape[1], aux_like
+    table, old = emptied(state, capacity).table, state.table
+    resized = flagged(state, Fault.FULL, state.num_trials > capacity).replace(
+        table=with_rows_of(table, old), num_trials=jnp.minimum(state.num_trials, capacity)
     )
+    return resized.replace(memory=with_rows_of(first_memory(resized), state.memory))
+
+
+def emptied(state: State, capacity: int) -> State:
+    """The state with a blank table of `capacity` rows, and no memory."""
+    old = state.table
+    widths, aux_like = (old.value.shape[1], old.constraints.shape[1]), take(old.aux, 0)
+    return state.replace(table=empty_table(state.space, capacity, *widths, aux_like), memory=None)
+
+
+def located(state: State) -> State:
+    """The state with its rows' coordinates and codes worked out from their points."""
+    table, used = state.table, state.table.status != Status.EMPTY
+    unit = jnp.where(used[:, None], state.space.encode(table.x), table.unit)
+    code = table.code if isinstance(state.space, Pool) else domain_of(state).identify(unit)
+    return state.replace(table=table.replace(unit=unit, code=jnp.where(used, code, -1)))
+
+
+def with_rows_of(blank: Any, old: Any) -> Any:
+    """`old`, a table or a memory, at the capacity of `blank`."""
 
     def copied(new: Array, old: Array) -> Array:
-        if new.shape == old.shape:
-            return old
-        return new.at[: len(old)].set(old[:capacity])
+        return old if new.shape == old.shape else new.at[: len(old)].set(old[: len(new)])
 
-    resized = flagged(state, Fault.FULL, state.num_trials > capacity).replace(
-        table=jax.tree.map(copied, table, old), num_trials=jnp.minimum(state.num_trials, capacity)
-    )
-    return resized.replace(memory=jax.tree.map(copied, first_memory(resized), state.memory))
+    return jax.tree.map(copied, blank, old)
 
 
 def signs_of(state: State) -> Array:
@@ -255,15 +249,19 @@ def plan_for(state: State, *, pending: bool = True) -> Plan:
     return Plan((*rows[:-1], state.capacity), slots)
 
 
-def flagged(state: State, fault: Fault, happened: Array) -> State:
+def flagged(state: State, fault: int, happened: Array) -> State:
     return state.replace(faults=state.faults | (jnp.any(happened) * np.int32(fault)))
 
 
 def raise_on_faults(state: State) -> State:
-    if is_concrete(state.faults):
-        faults = np.bitwise_or.reduce(np.asarray(state.faults), axis=None)
-        if faults:
-            raise ValueError("; ".join(text for fault, text in _MESSAGES.items() if faults & fault))
+    raise_errors(state.faults)
+    return state
+
+
+def reported(state: State) -> State:
+    """Raise the state's errors; give its warning, once."""
+    if warn_if_broken(raise_on_faults(state).faults, state.strategy):
+        return state.replace(faults=state.faults & ~np.int32(Fault.UNREPORTED))
     return state
 
 

@@ -5,9 +5,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from jbo._core import statistics
 from jbo._core.checks import is_concrete
 from jbo._core.pytree import take
+from jbo.loop._faults import ADVICE, not_finite
 from jbo.loop._records import Status
 from jbo.loop._result import is_feasible, point_at
 from jbo.loop._state import State, check_state, context_of, plan_for
@@ -40,6 +43,7 @@ def recommend(state: State) -> Any:
     """The tried point with the best posterior mean, of those that the model holds feasible.
 
     With noise, this is a better answer than `result(state).x`, which is the luckiest reading.
+    A constraint that only says pass or fail is taken at its word.
 
     >>> state = jbo.init(jbo.spaces.Box([0], [10]), key=jax.random.key(0), capacity=8)
     >>> jbo.recommend(jbo.observe(state, [0, 2, 4, 6, 8], [9, 4, 1, 0, 1])).tolist()
@@ -55,7 +59,10 @@ def refitted(state: State) -> Fitted:
     """The models of the successful trials, fitted to convergence."""
     if is_concrete(state.table.status) and Status.DONE not in np.asarray(state.table.status):
         raise ValueError("no trial has succeeded yet, so there is nothing to model")
-    return _refitted(state)
+    fitted = _refitted(state)
+    if is_concrete(fitted) and not np.all(fitted.posterior.ok):
+        raise ValueError(f"{not_finite(state.strategy)}. {ADVICE}")
+    return fitted
 
 
 @jax.jit
@@ -83,9 +90,22 @@ def _recommend(state: State, fitted: Fitted) -> Any:
     thresholds = jax.vmap(lambda one: one.bijection.forward(jnp.zeros(1))[0])(fitted)
     # A reading that breaks a constraint is overruled only by a clear margin.
     margins = (means - thresholds)[1:] / fitted.spread[1:, None]
-    eligible = done & (margins >= jnp.where(is_feasible(state), -0.01, 0.01)).all(axis=0)
+    readings = state.table.constraints.T
+    met = margins >= jnp.where(readings <= 0, -0.01, 0.01)
+    trusted = jax.vmap(_is_verdict, in_axes=(0, None))(readings, done)
+    eligible = done & jnp.where(trusted[:, None], readings <= 0, met).all(axis=0)
     eligible = jnp.where(eligible.any(), eligible, is_feasible(state))
     return point_at(state, jnp.argmax(jnp.where(eligible, means[0], -jnp.inf)), eligible.any())
+
+
+def _is_verdict(readings: Array, done: Array) -> Array:
+    """Whether every pass, or every failure, reads the same: a step that no smooth model fits."""
+
+    def alike(rows: Array) -> Array:
+        least, greatest = statistics.extremes(readings, rows)
+        return (least == greatest) & (jnp.sum(rows) > 1)
+
+    return alike(done & (readings <= 0)) | alike(done & (readings > 0))
 
 
 def surrogate_of(state: State, fitted: Fitted, *, constraints: bool = False) -> Predictor:

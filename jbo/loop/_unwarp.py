@@ -11,7 +11,8 @@ from jax import Array
 
 from jbo._core.linalg import dot
 from jbo._core.pytree import Pytree, static, take
-from jbo._core.special import positive
+from jbo._core.special import positive, safe_sqrt
+from jbo._core.statistics import nonzero
 from jbo.models import Posterior
 from jbo.models._base import Predictor
 from jbo.models._prediction import JointPrediction, Prediction
@@ -51,10 +52,12 @@ class Unwarped(Pytree):
         shift = dot(offsets, weights)
         return median + shift, offsets - shift[:, None]
 
-    def predict(self, x: Array, noisy: bool) -> tuple[Array, Array, Prediction]:
+    def predict(self, x: Array, noisy: bool) -> tuple[Array, Array, Array, Prediction]:
         latent = self.posterior._predict(x, noisy)
         mean, deviations = self.deviations(latent)
-        return mean, dot(deviations**2, _gauss_hermite()[1]), latent
+        unit = nonzero(jax.lax.stop_gradient(jnp.max(jnp.abs(deviations), axis=1)))
+        std = unit * safe_sqrt(dot((deviations / unit[:, None]) ** 2, _gauss_hermite()[1]))
+        return mean, std**2, std, latent
 
     def predict_joint(self, x: Array, noisy: bool) -> JointPrediction:
         """Mehler's formula: `cov(g(a), g(b)) = Σₖ gₖ(a) gₖ(b) ρᵏ`, over Hermite coefficients gₖ."""
@@ -79,8 +82,13 @@ class Unwarped(Pytree):
 
 
 class WarpedPrediction(Prediction):
+    _std: Array  # whose square may be beyond the dtype
     _latent: Prediction  # with a last axis of outputs
     _unwarp: Unwarp
+
+    @property
+    def std(self) -> Array:
+        return self._std
 
     def quantile(self, q: Any) -> Array:
         unwarp = jax.tree.map(lambda leaf: leaf.reshape(self.mean.shape), self._unwarp)
@@ -131,7 +139,19 @@ class _Reader(Pytree):
     space: Space
 
     def __call__(self, x: Any) -> Array:
-        return self.space.inputs(self.space.read(x))
+        inputs, unknown = _inputs(self.space, x := self.space.read(x))
+        self.space.refuse(x, unknown)
+        return inputs
+
+
+@jax.jit
+def _inputs(space: Space, x: Any) -> tuple[Array, Array]:
+    """A model extrapolates along a real range, but knows nothing of a choice that is not there."""
+    if not space.levels.any():
+        return space.inputs(x), jnp.zeros(space.dim, bool)
+    x = space.conform(x)
+    unknown = space.outside(x) & (space.levels > 0)
+    return jnp.where(unknown.any(axis=-1, keepdims=True), jnp.nan, space.inputs(x)), unknown
 
 
 class _Path(Pytree):

@@ -12,7 +12,8 @@ from jbo._core import statistics
 from jbo._core.checks import as_count, check_type, float_dtype, is_concrete
 from jbo._core.dataset import Dataset
 from jbo._core.learned import Coordinates, Defaults, Learned, check_starts, near, unfitted
-from jbo._core.pytree import Pytree, select, take
+from jbo._core.optimum import with_implicit_derivative
+from jbo._core.pytree import Pytree, select, take, unshared
 from jbo._core.solver import bfgs
 from jbo.models._base import Model
 from jbo.models._regression import condition
@@ -21,6 +22,7 @@ M = TypeVar("M", bound=Model)
 
 _MAX_COORDINATES = 2048  # the default solver holds their square
 _SCREENED = [(1.0, 1.0), (1.0, 1e-2), (0.2, 1.0), (0.2, 1e-2), (0.03, 1e-2), (0.03, 1.0)]
+_STEEPER = [1.0, 1e2, 1e4, 1e6]  # factors on the variances, beside a linear kernel
 
 
 class Fit(Pytree, Generic[M]):
@@ -35,8 +37,9 @@ def fit(prior: M, data: Dataset, *, optimizer: Any = None, steps: int | None = N
 
     A `None` is learned on the data's own scale, within bounds and under a wide log-normal
     hyperprior. The default is a quasi-Newton search of up to `steps` (200) evaluations, from the
-    best of a few starts; or pass any optax `optimizer`, which takes `steps` (500) steps in the
-    logarithms. The best point seen is returned. `fit` works under `jit` and `vmap`, not `grad`.
+    best of a few starts; or pass an optax `optimizer`, which takes `steps` (500) steps in the
+    logarithms. The best point seen is returned. `fit` works under `jit` and `vmap`. Its derivative
+    is the optimum's, `dθ = -H⁻¹ d∇loss`, and so is right once the search has converged.
 
     >>> x = jnp.linspace(0, 10, 30)
     >>> data = jbo.Dataset(x, jnp.sin(x))
@@ -52,7 +55,7 @@ def fit(prior: M, data: Dataset, *, optimizer: Any = None, steps: int | None = N
     steps = as_count((200 if optimizer is None else 500) if steps is None else steps, "steps")
     if not unfitted(prior):
         return Fit(prior, jnp.asarray(True))
-    fitted, loss = _fit(prior, data, optimizer, steps)
+    fitted, loss = _fit(unshared(prior), data, optimizer, steps)
     if is_concrete(loss) and not jnp.isfinite(loss):
         condition(fitted.prior, data)  # which names the cause, if it lies in the model
         raise ValueError(
@@ -70,26 +73,38 @@ def defaults_for(data: Dataset) -> Defaults:
     lengthscale = 0.3 * len(span) ** 0.5 * span
     return Defaults(
         data=data,
-        lengthscale=near(lengthscale, spread=3.0, least=1e-4 * span, greatest=1e3 * span),
-        variance=near(variance, spread=4.0, least=1e-6 * variance, greatest=1e8 * variance),
+        lengthscale=near(lengthscale, spread=3.0, least=1e-4 * span, greatest=1e3 * span).replace(
+            _role="lengthscale"
+        ),
+        variance=near(variance, spread=4.0, least=1e-6 * variance, greatest=1e8 * variance).replace(
+            _role="variance"
+        ),
         noise_variance=near(
             0.05 * variance, spread=10.0, least=eps**0.8 * variance, greatest=1e6 * variance
-        ),
+        ).replace(_role="noise"),
         mean=Learned(mean, positive=False).replace(_unit=deviation),
         dimensionless=near(1.0, spread=3.0, least=1e-4, greatest=1e4),
     )
 
 
+class _Loss:
+    """Minus the log evidence and the log hyperprior, as a function of the coordinates."""
+
+    def __init__(self, prior: Model, data: Dataset) -> None:
+        self.data = data._cleaned()
+        self.defaults = defaults_for(self.data)
+        self.coordinates = Coordinates(prior.with_defaults(self.defaults))
+
+    def __call__(self, vector: Array) -> Array:
+        log_evidence = self.coordinates.tree(vector).log_evidence(self.data)
+        return -log_evidence - self.coordinates.log_prior(vector)
+
+
 @partial(jax.jit, static_argnums=2)
-def _fit(prior: M, data: Dataset, optimizer: Any, steps: Array) -> tuple[Fit[M], Array]:
-    data = data._cleaned()
-    defaults = defaults_for(data)
-    coordinates = Coordinates(prior.with_defaults(defaults))
-
-    def loss(vector: Array) -> Array:
-        return -coordinates.tree(vector).log_evidence(data) - coordinates.log_prior(vector)
-
-    start, bounds = _best_start(loss, coordinates, defaults), coordinates.bounds()
+def _fit(prior: Model, data: Dataset, optimizer: Any, steps: Array) -> tuple[Fit, Array]:
+    loss = _Loss(prior, data)
+    coordinates = loss.coordinates
+    start, bounds = _best_start(loss), coordinates.bounds()
     if optimizer is not None:
         vector, value, converged = _descend(loss, start, bounds, optimizer, steps)
     elif coordinates.size > _MAX_COORDINATES:
@@ -102,20 +117,30 @@ def _fit(prior: M, data: Dataset, optimizer: Any, steps: Array) -> tuple[Fit[M],
         tolerance = len(data.y) * float(jnp.finfo(start.dtype).eps) ** 0.7
         found = bfgs(loss, start, bounds, steps=steps, tolerance=tolerance)
         vector, value, converged = found.x, found.value, found.converged
-    return Fit(coordinates.tree(vector), converged), value
+    vector = with_implicit_derivative(_Loss, vector, bounds, (prior, data))
+    return Fit(coordinates.tree(vector), converged), lax.stop_gradient(value)
 
 
-def _best_start(
-    loss: Callable[[Array], Array], coordinates: Coordinates, defaults: Defaults
-) -> Array:
-    """Smooth and noisy, or wiggly and clean: the evidence often has a peak for each."""
-    lengthscale = coordinates.spread(lambda learned: learned is defaults.lengthscale)
-    noise = coordinates.spread(lambda learned: learned is defaults.noise_variance)
-    if not any(learned is defaults.lengthscale for learned in coordinates.learned):
+def _best_start(loss: _Loss) -> Array:
+    """Smooth and noisy, or wiggly and clean: the evidence often has a peak for each.
+
+    A plane far from the origin has one where it is flat, and another where it is steep.
+    """
+    coordinates, starts = loss.coordinates, []
+    roles = {learned._role for learned in coordinates.learned}
+
+    def members(*roles: str) -> Array:
+        return coordinates.spread(lambda learned: learned._role in roles)
+
+    if "lengthscale" in roles:
+        factors = jnp.log(jnp.array(_SCREENED))
+        starts += [factors[:, :1] * members("lengthscale") + factors[:, 1:] * members("noise")]
+    if "slope" in roles:
+        starts += [jnp.outer(jnp.log(jnp.array(_STEEPER)), members("slope", "variance"))]
+    if not starts:
         return jnp.zeros(coordinates.size)
-    factors = jnp.log(jnp.array(_SCREENED))
-    starts = factors[:, :1] * lengthscale + factors[:, 1:] * noise
-    return take(starts, jnp.argmin(jnp.nan_to_num(lax.map(loss, starts), nan=jnp.inf)))
+    stacked = jnp.vstack(starts)
+    return take(stacked, jnp.argmin(jnp.nan_to_num(lax.map(loss, stacked), nan=jnp.inf)))
 
 
 def _descend(
@@ -126,19 +151,36 @@ def _descend(
     steps: Array,
 ) -> tuple[Array, Array, Array]:
     """The best point that an optax optimiser visits, its loss, and whether it is stationary."""
-    import optax  # half a second that most programs need not spend
-
-    optimizer = optax.with_extra_args_support(optimizer)
+    memory = optimizer.init(start)
+    update = _update_rule(optimizer, memory, loss, start)
 
     def step(_: Array, carry: tuple) -> tuple:
         vector, memory, best = carry
         value, gradient = jax.value_and_grad(loss)(vector)
         slope = jnp.max(jnp.abs(jnp.clip(vector - gradient, *bounds) - vector))
         best = select(value < best[1], (vector, value, slope < 0.05), best)
-        move, memory = optimizer.update(
-            gradient, memory, vector, value=value, grad=gradient, value_fn=loss
-        )
+        move, memory = update(gradient, memory, vector, value=value, grad=gradient)
         return jnp.clip(vector + move, *bounds), memory, best
 
     best = (start, jnp.asarray(jnp.inf, start.dtype), jnp.asarray(False))
-    return lax.fori_loop(0, steps + 1, step, (start, optimizer.init(start), best))[2]
+    return lax.fori_loop(0, steps + 1, step, (start, memory, best))[2]
+
+
+def _update_rule(
+    optimizer: Any, memory: Any, loss: Callable[[Array], Array], start: Array
+) -> Callable[..., tuple[Array, Any]]:
+    """`optimizer.update`, given the loss. optax has two names for it, and refuses a spare one."""
+    import optax  # half a second that most programs need not spend
+
+    for name in ("value_fn", "obj_fn"):
+        update = partial(optax.with_extra_args_support(optimizer).update, **{name: loss})
+        try:
+            jax.eval_shape(update, start, memory, start, value=jnp.sum(start), grad=start)
+            return update
+        except (AttributeError, TypeError, ValueError) as error:
+            cause = error
+    name = getattr(optimizer.update, "__qualname__", "given").split(".")[0]
+    raise TypeError(
+        f"fit cannot use the optimizer {name}: it must step one plain vector, and need no more "
+        f"than the loss, its value and its gradient ({cause})"
+    ) from cause

@@ -50,7 +50,8 @@ class GaussianProcess(Model, kw_only=True):
 
     def condition(self, data: Dataset) -> "GPPosterior":
         gram, residual = self._gram_and_residual(data)
-        root, jitter = cholesky(gram, row_scale(jnp.diag(gram)))
+        scale = row_scale(jnp.diag(gram))
+        root, jitter = cholesky(gram, scale)
         whitened = solve_lower(root, residual)
         return GPPosterior(
             prior=self,
@@ -58,7 +59,7 @@ class GaussianProcess(Model, kw_only=True):
             mask=data.mask,
             root=root,
             whitened=whitened,
-            noise=self._noise(data),
+            noise=self._noise(data) + jitter * scale,
             jitter=(self.jitter + jitter) * jnp.max(data.mask * jnp.diag(gram), initial=0),
             noise_variance=self.noise_variance,
             ok=jnp.isfinite(whitened).all(),
@@ -131,7 +132,7 @@ class GPPosterior(Posterior, kw_only=True):
     mask: Array
     root: Array  # L, with L Lᵀ = K
     whitened: Array  # L⁻¹ (y - mean)
-    noise: Array  # of each row
+    noise: Array  # of each row, jitter included
     jitter: Array
     grows: bool = static(default=True)  # no capacity was set, so `update` lengthens the arrays
 
@@ -156,7 +157,8 @@ class GPPosterior(Posterior, kw_only=True):
         data = _packed(data, count)
         gram, residual = self.prior._gram_and_residual(data)
         border = old._whiten(data.x).T * data.mask[:, None]
-        corner, jitter = cholesky(gram - dot(border, border.T), row_scale(jnp.diag(gram)))
+        scale = row_scale(jnp.diag(gram))
+        corner, jitter = cholesky(gram - dot(border, border.T), scale)
         whitened = solve_lower(corner, residual - dot(border, old.whitened))
 
         rows, capacity = first + jnp.arange(count), len(old.x)
@@ -170,7 +172,7 @@ class GPPosterior(Posterior, kw_only=True):
             mask=appended(old.mask, data.mask),
             root=appended(old.root, border.at[:, rows].set(corner, mode="drop")),
             whitened=appended(old.whitened, whitened),
-            noise=appended(old.noise, self.prior._noise(data)),
+            noise=appended(old.noise, self.prior._noise(data) + jitter * scale),
             jitter=jnp.maximum(old.jitter, added),
             ok=old.ok & jnp.isfinite(whitened).all() & (first + jnp.sum(data.mask) <= capacity),
         )

@@ -18,12 +18,13 @@ from jax.scipy.linalg import solve_triangular
 from jbo._core import statistics
 from jbo._core.checks import check_size, float_dtype
 from jbo._core.dataset import Dataset
-from jbo._core.learned import Coordinates, Defaults, Hyperparameter, Learnable, Learned
+from jbo._core.learned import Coordinates, Defaults, Hyperparameter, Learned, with_defaults
 from jbo._core.linalg import dot, solve_lower
 from jbo._core.pytree import Pytree, as_pytree
 from jbo._core.special import LOG_SQRT_2PI
-from jbo.features import Features, feature_matrix
+from jbo.features import Features, RandomFourier, Spherical, feature_matrix
 from jbo.models._base import Model, Posterior
+from jbo.models._standardized import Standardizer, standardize
 
 
 class BayesianLinear(Model, kw_only=True):
@@ -33,6 +34,9 @@ class BayesianLinear(Model, kw_only=True):
     `.weight_covariance` (p, p) is `A⁻¹`. The prior covariance is a scalar, (p,) or (p, p); in the
     first two, `inf` is the flat prior, whose density counts as 1 in the evidence. `features` maps
     one point (d,) to (p,); the default is the identity, with no intercept.
+
+    `fit` learns a `None` covariance as one variance, of the weights on standardised features, so
+    that the inputs' origin and units do not matter. The fitted prior keeps that standardisation.
 
     >>> prior = jbo.models.BayesianLinear(
     ...     weight_covariance=jnp.inf, noise_variance=0.01, features=jbo.features.Polynomial(1)
@@ -46,6 +50,7 @@ class BayesianLinear(Model, kw_only=True):
     weight_mean: Hyperparameter = 0.0
     noise_variance: Hyperparameter = None
     features: Any = None
+    _standardizer: Any = ()  # set by `fit`
 
     streams: ClassVar[bool] = True
 
@@ -79,6 +84,7 @@ class BayesianLinear(Model, kw_only=True):
             scale = jnp.sqrt(jnp.where(flat, 1, covariance))
         before = LinearPosterior(
             features=features,
+            standardizer=self._standardizer or None,
             prior_mean=mean,
             scale=scale,
             root=jnp.diag(jnp.where(flat, 0.0, 1.0)),
@@ -95,21 +101,28 @@ class BayesianLinear(Model, kw_only=True):
         return jnp.where(posterior.ok, log_evidence, jnp.nan)
 
     def with_defaults(self, defaults: Defaults) -> Self:
-        data, features = defaults.data, self.features
-        if isinstance(features, Learnable):  # the weights carry the scale, not the features
-            unit_variance = defaults.with_variance_times(1 / defaults.variance.initial)
-            features = features.with_defaults(unit_variance)
+        data = defaults.data
+        # The weights carry the scale, not the features.
+        unit_variance = defaults.with_variance_times(1 / defaults.variance.initial)
+        features = with_defaults(self.features, unit_variance)
         start = Coordinates(features)
-        phi = feature_matrix(start.tree(jnp.zeros(start.size)), data.x)
+        first_features = start.tree(jnp.zeros(start.size))
+        phi = feature_matrix(first_features, data.x)
         phi_size = statistics.nonzero(jnp.linalg.norm(statistics.root_mean_square(phi, data.mask)))
         weight_size = statistics.nonzero(statistics.root_mean_square(data.y, data.mask)) / phi_size
+
+        standardizer, likely = self._standardizer, weight_size**2
+        has_units = defaults.in_user_units and not isinstance(features, RandomFourier | Spherical)
+        if self.weight_covariance is None and has_units and len(data.x):
+            standardizer, likely = standardize(first_features, data)
 
         def given(value: Any, default: Any) -> Any:
             return default if value is None else value
 
         mean = given(self.weight_mean, Learned(0.0, positive=False))
-        variance = defaults.with_variance_times((weight_size / defaults.mean._unit) ** 2).variance
+        variance = defaults.with_variance_times(likely / defaults.mean._unit**2).variance
         return self.replace(
+            _standardizer=standardizer,
             features=features,
             weight_mean=mean.replace(_unit=weight_size) if isinstance(mean, Learned) else mean,
             weight_covariance=given(self.weight_covariance, variance),
@@ -165,6 +178,7 @@ def _fold_in(root: Array, target: Array, rows: Array, values: Array) -> tuple[Ar
 
 class LinearPosterior(Posterior, kw_only=True):
     features: Callable[[Array], Array]
+    standardizer: Standardizer | None  # of the features that `S v` weighs
     prior_mean: Array  # m
     scale: Array  # S: its diagonal, or a triangle
     root: Array  # R, upper triangular: v has precision RᵀR
@@ -173,30 +187,36 @@ class LinearPosterior(Posterior, kw_only=True):
 
     @property
     def weight_mean(self) -> Array:
-        return self._weights(self.target)
+        return self.prior_mean + self._on_features(solve_triangular(self.root, self.target))
 
     @property
     def weight_covariance(self) -> Array:
-        half = self._whiten(jnp.eye(len(self.root)))
+        half = jax.vmap(self._on_features)(solve_lower(self.root.T, jnp.eye(len(self.root))))
         return dot(half.T, half)
 
-    def _weights(self, target: Array) -> Array:
-        v = solve_triangular(self.root, target)
-        return self.prior_mean + (dot(self.scale, v) if self.scale.ndim == 2 else self.scale * v)
+    def _on_features(self, v: Array) -> Array:
+        """`w - m`, for `v` (p,)."""
+        shift = dot(self.scale, v) if self.scale.ndim == 2 else self.scale * v
+        return self.standardizer.weights(self.features, shift) if self.standardizer else shift
 
-    def _scaled(self, phi: Array) -> Array:
-        return dot(phi, self.scale) if self.scale.ndim == 2 else phi * self.scale
+    def _design(self, x: Array) -> tuple[Array, Array]:
+        """The prior mean `Φm` (n,) and the rows `ΦS` (n, p)."""
+        phi = feature_matrix(self.features, x)
+        psi = self.standardizer.matrix(self.features, x) if self.standardizer else phi
+        rows = dot(psi, self.scale) if self.scale.ndim == 2 else psi * self.scale
+        return dot(phi, self.prior_mean), rows
 
-    def _whiten(self, phi: Array) -> Array:
+    def _whiten(self, rows: Array) -> Array:
         """`R⁻ᵀ Sᵀ Φᵀ`, (p, m)."""
-        return solve_lower(self.root.T, self._scaled(phi).T)
+        return solve_lower(self.root.T, rows.T)
 
     def moments(self, x: Array) -> tuple[Array, Array]:
-        phi = feature_matrix(self.features, x)
-        return dot(phi, self.weight_mean), jnp.sum(self._whiten(phi) ** 2, axis=0)
+        prior_mean, rows = self._design(x)
+        mean = prior_mean + dot(rows, solve_triangular(self.root, self.target))
+        return mean, jnp.sum(self._whiten(rows) ** 2, axis=0)
 
     def covariance(self, a: Array, b: Array) -> Array:
-        left, right = (self._whiten(feature_matrix(self.features, x)) for x in (a, b))
+        left, right = (self._whiten(self._design(x)[1]) for x in (a, b))
         return dot(left.T, right)
 
     def update(self, data: Dataset) -> Self:
@@ -207,9 +227,10 @@ class LinearPosterior(Posterior, kw_only=True):
         x = data.x
         if len(x):
             x = jnp.where(data.mask[:, None], x, x[jnp.argmax(data.mask)])
-        phi = jnp.where(data.mask[:, None], feature_matrix(self.features, x), 0)
+        prior_mean, rows = self._design(x)
         std = jnp.sqrt(jnp.where(data.mask, self.noise_variance + data.noise_variance, 1))
-        rows, values = self._scaled(phi) / std[:, None], (data.y - dot(phi, self.prior_mean)) / std
+        rows = jnp.where(data.mask[:, None], rows, 0) / std[:, None]
+        values = jnp.where(data.mask, data.y - prior_mean, 0) / std
         root, target, misfit = factorise(self.root, self.target, rows, values)
         log_fit = -misfit / 2 - jnp.sum(data.mask * (jnp.log(std) + LOG_SQRT_2PI))
 
@@ -222,7 +243,7 @@ class LinearPosterior(Posterior, kw_only=True):
 
     def draw(self, key: Array) -> "_Plane":
         noise = jax.random.normal(key, self.target.shape)
-        return _Plane(self.features, self._weights(self.target + noise))
+        return _Plane(self, solve_triangular(self.root, self.target + noise))
 
     def _sample(self, x: Array, key: Array, num_samples: int) -> Array:
         return jax.vmap(lambda key: self.draw(key)(x))(jax.random.split(key, num_samples))
@@ -240,8 +261,9 @@ class LinearPosterior(Posterior, kw_only=True):
 
 
 class _Plane(Pytree):
-    features: Callable[[Array], Array]
-    weights: Array
+    posterior: LinearPosterior
+    v: Array
 
     def __call__(self, x: Array) -> Array:
-        return dot(feature_matrix(self.features, x), self.weights)
+        prior_mean, rows = self.posterior._design(x)
+        return prior_mean + dot(rows, self.v)

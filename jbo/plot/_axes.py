@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jbo.spaces import Integer, Pool, Real
+from jbo.spaces._choices import Choice
 from jbo.spaces._named import Named
-from jbo.spaces._parameters import Choice
 from jbo.spaces._space import Space
 
 

@@ -1,6 +1,7 @@
 """Where to search: a `Box`, a `Pool`, or a dict of named parameters."""
 
 from jbo.spaces._arrays import Box, Pool
-from jbo.spaces._parameters import Categorical, Discrete, Integer, Real
+from jbo.spaces._choices import Categorical, Discrete
+from jbo.spaces._parameters import Integer, Real
 
 __all__ = ["Box", "Categorical", "Discrete", "Integer", "Pool", "Real"]

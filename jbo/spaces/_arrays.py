@@ -4,10 +4,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jbo._core.checks import Columns, as_array, as_float, as_points, column_names, require
+from jbo._core.checks import Columns, as_array, as_float, as_points, column_names, require_finite
 from jbo._core.pytree import static
+from jbo._core.tables import as_table
 from jbo.spaces._interval import Interval
 from jbo.spaces._space import Space
 
@@ -39,10 +40,16 @@ class Box(Interval, Space):
         return self.held(unit)
 
     def read(self, x: Any) -> Array:
-        return as_points(x, self.dim)
+        # A table is read by position, unless it has a history's columns: x0, x1 and so on.
+        x = as_table(x)
+        exported = hasattr(x, "keys") and all(name in x for name in self.names)
+        return as_points(x, self.dim, self.names if exported else None)
 
-    def outside(self, x: Array) -> dict[str, Array]:
-        return {"x lies outside the Box's bounds": ~self.contains(x).all(axis=-1)}
+    def outside(self, x: Array) -> Array:
+        return ~self.contains(x)
+
+    def refusal(self, coordinate: int) -> str:
+        return f"outside the Box's bounds, {self.lower[coordinate]} to {self.upper[coordinate]}"
 
 
 class Pool(Space):
@@ -63,7 +70,7 @@ class Pool(Space):
         rows = rows[:, None] if rows.ndim == 1 else rows
         if rows.ndim != 2 or rows.size == 0:
             raise ValueError(f"Pool's candidates must be rows (m, d), at least one: {rows.shape}")
-        require(np.isfinite, rows, otherwise="Pool's candidates have a NaN or an infinity")
+        require_finite(rows, "Pool's table of candidates")
         extent = Box(rows.min(axis=0), rows.max(axis=0))
         self._set(candidates=rows, _extent=extent, columns=column_names(candidates))
 
@@ -87,15 +94,27 @@ class Pool(Space):
         return unit
 
     def read(self, x: Any) -> Array:
-        return as_points(x, self.dim, self.columns)
+        if self.columns is None:
+            return self._extent.read(x)
+        return as_points(as_table(x), self.dim, self.columns)
 
-    def outside(self, x: Array) -> dict[str, Array]:
-        gaps = jnp.max(jnp.abs(self.encode(x)[:, None] - self.listing()), axis=-1)
-        nearest = jnp.asarray(self.candidates)[jnp.argmin(gaps, axis=1)]
-        close = jnp.abs(x - nearest) <= 1e-6 * (
-            jnp.abs(x) + self._extent.upper - self._extent.lower
-        )
-        return {"x is no row of the Pool": ~close.all(axis=-1)}
+    @property
+    def names(self) -> tuple[Any, ...]:
+        return self.columns or self._extent.names
+
+    def outside(self, x: Array) -> Array:
+        listing = self.listing()
+
+        def closest(unit: Array) -> Array:  # one at a time, so that memory follows the pool alone
+            return jnp.argmin(jnp.max(jnp.abs(listing - unit), axis=-1))
+
+        nearest = jnp.asarray(self.candidates)[lax.map(closest, self.encode(x))]
+        slack = 1e-6 * (jnp.abs(nearest) + self._extent.upper - self._extent.lower)
+        blank = jnp.isnan(x)
+        return jnp.where(blank.any(axis=1, keepdims=True), blank, jnp.abs(x - nearest) > slack)
+
+    def refusal(self, coordinate: int) -> str:
+        return "so the point is no row of the Pool"
 
     def check_precision(self) -> None:
         as_array(self.candidates, "Pool's candidates")

@@ -39,6 +39,13 @@ class Domain(Pytree):
         codes = self.space.code(self.space.snap(unit))
         return ~jnp.any((codes[:, None] == self.codes) & self.tried, axis=1)
 
+    def repeats(self, unit: Array, rows: Array, within: float) -> Array:
+        """Whether any of `unit` (n, d) is `within` reach of a tried one of `rows` (rows, d)."""
+        if self.space.listing() is not None or self.space.levels.all():
+            return jnp.asarray(False)  # `nearest` sees to it
+        gaps = jnp.max(jnp.abs(self.space.embed(unit)[:, None] - self.space.embed(rows)), axis=-1)
+        return jnp.any(self.tried & (gaps < within))
+
     def nearest(self, unit: Array, key: Array) -> tuple[Array, Array, Array]:
         """The untried point nearest to `unit` (d,), its code, and whether any was left."""
         space, points = self.space, self.space.listing()

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.checks import as_float, float_dtype, require
+from jbo._core.checks import as_float, float_dtype, precision_remedy, require
 from jbo._core.pytree import Pytree
 
 
@@ -52,6 +52,12 @@ class Interval(Pytree):
         """`unit`, with the coordinates that cannot vary held at the middle."""
         return jnp.where(self.upper > self.lower, unit, 0.5)
 
+    def conform(self, x: Array) -> Array:
+        """`x`, moved into range if it is out by no more than float32's rounding."""
+        nearest, width = jnp.clip(x, self.lower, self.upper), self.upper - self.lower
+        slack = jnp.minimum(2**-23 * jnp.abs(nearest), jnp.where(width > 0, 1e-4 * width, jnp.inf))
+        return jnp.where((x != nearest) & (jnp.abs(x - nearest) <= slack), nearest, x)
+
     def contains(self, x: Array) -> Array:
         return (x >= self.lower) & (x <= self.upper)
 
@@ -61,7 +67,7 @@ class Interval(Pytree):
                 low, high = lower.astype(float_dtype()), upper.astype(float_dtype())
                 return np.isfinite(low) & np.isfinite(high) & ((low < high) | (lower == upper))
 
-        message = f"{self} is beyond {float_dtype()} precision: rescale, enable x64, or use Study"
+        message = f"{self} is beyond {float_dtype()} precision: {precision_remedy()}"
         require(representable, self.lower, self.upper, otherwise=message)
 
 

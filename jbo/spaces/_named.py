@@ -8,7 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo.spaces._parameters import Categorical, Choice, Parameter
+from jbo._core.tables import as_table, columns_of
+from jbo.spaces._choices import Categorical
+from jbo.spaces._parameters import Parameter
 from jbo.spaces._space import Space
 
 _MAX_LISTED = 4096
@@ -24,7 +26,7 @@ class Named(Space):
 
     @property
     def levels(self) -> np.ndarray:
-        return np.array([parameter.count for _, parameter in self._sorted()])
+        return np.array([min(parameter.count, 2**62) for _, parameter in self._sorted()])
 
     @property
     def unordered(self) -> np.ndarray:
@@ -63,34 +65,53 @@ class Named(Space):
     def in_trace(self, x: Any, *, many: bool) -> dict[str, Any]:
         """Points whose choices are all labels, never indices, as a trace holds them."""
         columns = self._columns(x)
-        for name, parameter in self.parameters.items():
-            if isinstance(parameter, Choice):
-                given, what = columns[name], f"x[{name!r}]"
-                if many and (isinstance(given, str) or not hasattr(given, "__len__")):
-                    raise ValueError(f"{what} is one value, but the outcome is for several points")
-                held = [parameter.in_trace(label, what) for label in (given if many else [given])]
-                columns[name] = np.array(held if many else held[0])
+        for name, parameter in labelled(self).items():
+            given, what = columns[name], f"x[{name!r}]"
+            if many and (isinstance(given, str) or not hasattr(given, "__len__")):
+                raise ValueError(f"{what} is one value, but the outcome is for several points")
+            cells = np.fromiter(given, object) if many else np.fromiter([given], object).reshape(())
+            columns[name] = jnp.asarray(parameter.indices(cells, what))
         return columns
 
     def _columns(self, x: Any) -> dict[str, Any]:
         """The space's columns, by name, from a dict, a table or a list of dicts."""
-        if isinstance(x, list | tuple) and all(isinstance(point, Mapping) for point in x):
-            rows = [self._columns(point) for point in x]
-            return {name: [row[name] for row in rows] for name in self.parameters}
-        if not hasattr(x, "keys"):
+        if isinstance(x, list | tuple) and not x:
+            return {name: [] for name in self.parameters}
+        if not hasattr(x := as_table(x), "keys"):
             raise TypeError(f"x must be a dict or table of {list(self.parameters)}, not {x!r:.80}")
-        if missing := [name for name in self.parameters if name not in x]:
-            raise ValueError(f"x lacks {missing}")
-        return {name: x[name] for name in self.parameters}
+        columns = columns_of(x, self.parameters)
+        for name, parameter in labelled(self).items():
+            if index_column(name) in x and np.ndim(x[index_column(name)]):
+                columns[name] = parameter.settled_by(columns[name], x[index_column(name)])
+        return columns
 
-    def outside(self, x: dict[str, Array]) -> dict[str, Array]:
-        return {
-            f"x[{name!r}] is outside its range": ~p.contains(x[name]) for name, p in self._sorted()
-        }
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(sorted(self.parameters))
+
+    def conform(self, x: dict[str, Array]) -> dict[str, Array]:
+        return {name: p.conform(x[name]) for name, p in self._sorted()}
+
+    def outside(self, x: dict[str, Array]) -> Array:
+        return ~jnp.stack([p.contains(x[name]) for name, p in self._sorted()], axis=-1)
+
+    def refusal(self, coordinate: int) -> str:
+        return f"which is {self._sorted()[coordinate][1].refusal()}"
 
     def check_precision(self) -> None:
         for parameter in self.parameters.values():
             parameter.check_precision()
+
+
+def labelled(space: Space) -> dict[str, Categorical]:
+    """The parameters that a trace holds as indices."""
+    parameters = getattr(space, "parameters", {})
+    return {k: p for k, p in parameters.items() if isinstance(p, Categorical) and not p.numeric}
+
+
+def index_column(name: str) -> str:
+    """Where an exported history says which choice it was, if text cannot tell them apart."""
+    return f"x.{name}.index"
 
 
 def as_space(space: Any) -> Space:

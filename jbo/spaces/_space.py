@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbo._core.checks import is_concrete
 from jbo._core.pytree import Pytree
+from jbo._core.tables import place
 
 _RESOLUTION = 2**20  # coordinates closer than its inverse count as one
 
@@ -49,8 +51,30 @@ class Space(Pytree):
         """Points as a user gave them, as arrays."""
 
     @abc.abstractmethod
-    def outside(self, x: Any) -> dict[str, Array]:
-        """For each thing that can be wrong with the points (n, ...), which have it wrong (n,)."""
+    def outside(self, x: Any) -> Array:
+        """Which coordinates (n, d) of the points (n, ...) are not in the space."""
+
+    @abc.abstractmethod
+    def refusal(self, coordinate: int) -> str:
+        """What a value is, if it is outside."""
+
+    @property
+    def names(self) -> tuple[Any, ...]:
+        """The coordinates' columns in a table."""
+        return tuple(f"x{i}" for i in range(self.dim))
+
+    def conform(self, x: Any) -> Any:
+        """The points, moved into the space where rounding alone has kept them out."""
+        return x
+
+    def refuse(self, x: Any, outside: Array) -> None:
+        """Raise for the first coordinate of `x` that is `outside`, unless under a trace."""
+        if is_concrete(x, outside):
+            for *row, i in np.argwhere(np.asarray(outside))[:1]:
+                name = self.names[i]
+                value = np.asarray(x[name])[*row] if isinstance(x, dict) else np.asarray(x)[*row, i]
+                cause = "blank or NaN" if value != value else f"{value}, {self.refusal(i)}"
+                raise ValueError(f"x[{name!r}] is {cause}{place(tuple(row))}")
 
     def embed(self, unit: Array) -> Array:
         """The model's inputs for the points that `unit` (..., d) would really evaluate."""

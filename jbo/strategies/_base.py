@@ -75,6 +75,7 @@ class Proposal(Pytree):
     points: Array
     memory: Any = None
     scores: Array | None = None
+    _broken: Any = False  # whether the model behind them was not finite
 
 
 class Strategy(Pytree):

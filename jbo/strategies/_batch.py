@@ -18,10 +18,12 @@ from jbo.acquisitions._belief import Fantasies
 from jbo.maximizers import Maximizer, MultiStart, Search
 from jbo.spaces._domain import Domain
 from jbo.strategies._base import Context
-from jbo.strategies._modelling import Fitted
+from jbo.strategies._modelling import Fitted, outputs_of, warped
 
-_NUM_FANTASIES = 32
+_NUM_FANTASIES = 128
+_NUM_FRONT_FANTASIES = 32  # with several objectives each has a front to tile, which is dear
 _MAX_NOISY = 32  # observed points whose values are fantasised: the most promising
+_BELIEF, _SEARCH, _FANTASIES, _FRONT, _SPARES = range(5)  # each has a stream of its own
 _LISTING_CHUNK = 4096
 _SEPARATION = 2e-3  # in the unit cube, between points in flight
 
@@ -34,6 +36,7 @@ class Known(Pytree):
     done: Array
     feasible: Array
     incumbent: Array  # (d,)
+    noise_variance: Array  # told with the incumbent's first objective, and warped
 
 
 def known_points(context: Context, fitted: Fitted) -> Known:
@@ -54,11 +57,18 @@ def known_points(context: Context, fitted: Fitted) -> Known:
         rows = slice(None)
         gains = each(lambda one: one._mean_at_data(context._embed(context.x)), posteriors).T
         # With several objectives, the search starts from a random part of the front.
-        weights = jax.random.exponential(context.key, (m,)) if m > 1 else jnp.ones(1)
+        weights = jax.random.exponential(_key(context, _FRONT), (m,)) if m > 1 else jnp.ones(1)
         incumbent = leader(jnp.sum(weights * gains / fitted.spread[:m], axis=1))
+    reading = take(outputs_of(context._rows(incumbent[None])), 0)
+    told, _ = warped(reading.data(context.x[:1], fitted.worst[0]), take(fitted.bijection, 0))
+    done, feasible = context.done[rows], context._feasible()[rows]
     return Known(
-        context.x[rows], gains, context.done[rows], context._feasible()[rows], context.x[incumbent]
+        context.x[rows], gains, done, feasible, context.x[incumbent], told.noise_variance[0]
     )
+
+
+def _key(context: Context, use: int) -> Array:
+    return jax.random.fold_in(context.key, use)
 
 
 def _largest(values: Array) -> Array:
@@ -85,7 +95,7 @@ class Chooser(Pytree):
         """What one more point would score at `unit` (n, d), with nothing pending."""
         known, anchors, mask = self._anchors(0, 0)
         embed, normals = self.context._embed, self._base_samples(len(mask))
-        key, _ = jax.random.split(self.context.key)
+        key = _key(self.context, _BELIEF)
         belief = self._belief(key, jnp.zeros((), int), known, embed(anchors), mask, normals)
         return scorer(self.acquisition, belief)(embed(unit))
 
@@ -108,8 +118,8 @@ class Chooser(Pytree):
             carry: tuple[Array, Array, Domain], slot: Array
         ) -> tuple[Any, tuple[Array, Array]]:
             anchors, mask, domain = carry
-            key = context.key if count == 1 else jax.random.fold_in(context.key, slot)
-            belief_key, search_key = jax.random.split(key)
+            keys = [_key(context, use) for use in (_BELIEF, _SEARCH)]
+            belief_key, search_key = (jax.random.fold_in(k, slot) if count > 1 else k for k in keys)
             inputs = context._embed(anchors)
             belief = self._belief(belief_key, slot, known, inputs, mask, normals)
             in_flight = inputs[flying], mask[flying]
@@ -117,7 +127,7 @@ class Chooser(Pytree):
                 scorer(self.acquisition, belief), in_flight, domain, search_key
             )
             if count > 1:
-                point, code, _ = domain.nearest(point, search_key)
+                point, code, _ = domain.nearest(point, _key(context, _SPARES))
                 here = (jnp.arange(len(mask)) == slot) & (slot < earlier)
                 carry = (
                     jnp.where(here[:, None], point, anchors),
@@ -152,9 +162,10 @@ class Chooser(Pytree):
         outputs = len(self.fitted.worst)
         if not num_anchors:
             return jnp.zeros((outputs, 0, 1))
-        key = jax.random.fold_in(self.context.key, self.context.count)
-        uniform = sobol(key, jnp.arange(_NUM_FANTASIES), num_anchors * outputs)
-        return ndtri(uniform).reshape(_NUM_FANTASIES, num_anchors, outputs).T
+        key = _key(self.context, _FANTASIES)
+        count = _NUM_FANTASIES if self.context.gains.shape[1] == 1 else _NUM_FRONT_FANTASIES
+        uniform = sobol(key, jnp.arange(count), num_anchors * outputs)
+        return ndtri(uniform).reshape(count, num_anchors, outputs).T
 
     def _belief(
         self, key: Array, slot: Array, known: Known, anchors: Array, mask: Array, normals: Array
@@ -173,9 +184,10 @@ class Chooser(Pytree):
             feasible = mask & (drawn[..., m:] >= thresholds).all(axis=-1)
             drawn = jnp.where(feasible[..., None], drawn[..., :m], -jnp.inf)
             gains = jnp.concatenate([jnp.repeat(gains, len(drawn), axis=0), drawn], axis=1)
+        has_row = context._design_index < context.num_trials  # as an overtaken Optuna trial does
         return Belief(
             key=key,
-            num_trials=context.num_trials + slot,
+            num_trials=context.num_trials - has_row + slot,
             num_pending=jnp.sum(context.pending) + slot,
             gains=gains,
             incumbent=context._embed(known.incumbent),
@@ -186,6 +198,7 @@ class Chooser(Pytree):
             _objectives=take(outputs, slice(m)),
             _constraints=take(outputs, slice(m, None)) if len(thresholds) else None,
             _thresholds=thresholds,
+            _told_noise=known.noise_variance,
         )
 
     def _best(

@@ -18,10 +18,13 @@ from jbo.strategies._base import Context, Proposal, Strategy
 from jbo.strategies._batch import Chooser, known_points
 from jbo.strategies._defaults import AugmentedEI, DomedProcess, Layout
 from jbo.strategies._modelling import Fitted, Hyperparameters, Modeller, outputs_of
+from jbo.strategies._outliers import Fenced
 from jbo.warps import Power, Standardize, Warp
 
 _NUM_INITIAL = 10
 _MIN_SUCCESSES = 3
+_SAME_POINT = 0.01  # of a design's spacing, which allows for a point written down to three digits
+_MAX_SKIP = 2**14
 _FIT_STEPS, _FIRST_FIT_STEPS = 6, 20
 _REFIT_GROWTH = 1.02  # how much the data must have grown before they are fitted again
 _STREAMING_REFIT_GROWTH = 1.1
@@ -87,13 +90,11 @@ class BayesOpt(Strategy, kw_only=True):
         return self._propose(context, lambda fitted, known: None)
 
     def _propose(self, context: Context, region: Any) -> Proposal:
-        indices, dim = context._design_index + jnp.arange(context.count), context.x.shape[1]
-        points = (self.design or Sobol())._points(
-            context._design_key, indices, max(self._num_initial, 1), dim
-        )
-        from_design = Proposal(points, context.memory, jnp.full(context.count, jnp.nan))
         live = context.done | context.failed | context.pending
         designing = self._is_designing(jnp.sum(live), jnp.sum(context.done))
+        points = self._design_points(context, designing)
+        no_scores = jnp.full(context.count, jnp.nan)
+        from_design = Proposal(points, context.memory, no_scores, jnp.asarray(False))
         streams = self._modeller(context).model.streams
 
         def step(rows: int) -> Proposal:
@@ -104,12 +105,27 @@ class BayesOpt(Strategy, kw_only=True):
             known = known_points(seen, fitted)
             acquisition, box = self._acquisition(seen), region(fitted, known)
             points, scores = Chooser(acquisition, seen, fitted, known, self.maximizer, box).batch()
-            return Proposal(points, memory, scores)
+            return Proposal(points, memory, scores, fitted.broken | jnp.isnan(scores).any())
 
         sizes = context._plan.rows
         sizes = (sizes[0], sizes[-1]) if streams and len(sizes) > 2 else sizes
         from_model = smallest_fit(sizes, jnp.where(designing, 0, context.num_trials), step)
         return select(designing, from_design, from_model)
+
+    def _design_points(self, context: Context, designing: Array) -> Array:
+        """The design's next points; or later ones, if results at those were observed already."""
+        size, dim = max(self._num_initial, 1), context.x.shape[1]
+        near = _SAME_POINT / max(size, _NUM_INITIAL)
+
+        def look(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            skip = carry[1]
+            indices = context._design_index + skip + jnp.arange(context.count)
+            points = (self.design or Sobol())._points(context._design_key, indices, size, dim)
+            repeats = context._domain.repeats(points, context.x, near)
+            return points, jnp.maximum(2 * skip, 1), repeats & (skip < _MAX_SKIP)
+
+        start = jnp.full((context.count, dim), 0.5, float), jnp.zeros((), int), designing
+        return lax.while_loop(lambda carry: carry[2], look, start)[0]
 
     def _refit(self, context: Context) -> tuple[Memory, Fitted]:
         memory, due = context.memory, self._refit_is_due(context, _REFIT_GROWTH)
@@ -168,11 +184,11 @@ class BayesOpt(Strategy, kw_only=True):
         layout = Layout.of(context._domain.space)
         if context.gains.shape[1] > 1:
             # Fronts often run along the faces, and a nonlinear warp would distort a hypervolume.
-            return Modeller(
-                self.model or GaussianProcess(mean=None), self.warp or Standardize(), layout
-            )
+            warp = self.warp or Fenced(Standardize(), objectives=True)
+            return Modeller(self.model or GaussianProcess(mean=None), warp, layout)
         model = self.model or DomedProcess(mean=None, domed=layout.domed)
-        return Modeller(model, self.warp or Power(), layout)
+        warp = Fenced(Power(), objectives=False) if context.constraints.shape[1] else Power()
+        return Modeller(model, self.warp or warp, layout)
 
     def _acquisition(self, context: Context) -> Acquisition:
         count = context.gains.shape[1]

@@ -69,7 +69,7 @@ class AugmentedEI(Acquisition, kw_only=True):
 
     def score(self, prepared: Belief, x: Array) -> Array:
         mean, std = (moment[..., 0] for moment in prepared.predict(x))
-        noise = prepared.posterior.noise_variance
+        noise = prepared.posterior.noise_variance + prepared._told_noise
         polish = (prepared.num_trials % 3 == 2) & (prepared.num_pending < 3)  # one at a time
         polish &= self.polishes
         total = std**2 + noise
@@ -119,4 +119,5 @@ def loop_defaults(data: Dataset, layout: Layout, centre: Array, deviation: Array
         mean=mean.replace(_unit=deviation)._within(-5.0, 5.0),
         dimensionless=near(1.0, spread=1.0, least=1e-2, greatest=1e2),
         jitter=1e-6 if deviation.dtype == jnp.float32 else 1e-9,
+        in_user_units=False,
     )

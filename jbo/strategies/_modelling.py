@@ -11,7 +11,8 @@ from jbo._core.dataset import Dataset
 from jbo._core.learned import Coordinates
 from jbo._core.pytree import Pytree, each, take
 from jbo._core.solver import bfgs
-from jbo.models import Model, Posterior
+from jbo.models import BayesianLinear, GaussianProcess, Model, Posterior
+from jbo.models._reflected import Reflected
 from jbo.strategies._base import Context
 from jbo.strategies._defaults import Layout, loop_defaults
 from jbo.warps import Bijection, Identity, Warp
@@ -25,6 +26,7 @@ class Output(Pytree):
     done: Array
     imputed: Array  # failed rows, which count as the worst result so that the search keeps away
     sign: Array
+    is_constraint: Array
 
     def data(self, x: Array, worst: Array) -> Dataset:
         gains = jnp.where(self.done, self.gains, worst)
@@ -39,6 +41,7 @@ def outputs_of(context: Context) -> Output:
         done=jnp.tile(context.done, (m + c, 1)),
         imputed=context.failed & (jnp.arange(m + c) < m)[:, None],
         sign=jnp.append(context._signs, -jnp.ones(c)),
+        is_constraint=jnp.arange(m + c) >= m,
     )
 
 
@@ -65,6 +68,11 @@ class Fitted(Pytree):
     posterior: Posterior
     worst: Array  # the gain, before the warp, that a failure is given
     spread: Array  # of the warped gains
+    fit_failed: Array  # the evidence or its gradient was never finite
+
+    @property
+    def broken(self) -> Array:
+        return jnp.any(self.fit_failed | ~jnp.asarray(self.posterior.ok))
 
     def updated(self, x: Array, output: Output) -> Self:
         data, _ = warped(output.data(x, self.worst), self.bijection, seen=False)
@@ -78,8 +86,9 @@ class Modeller(Pytree):
 
     def start(self, context: Context) -> Hyperparameters:
         outputs = outputs_of(context._first(1))
-        data = take(outputs, 0).data(context._embed(context.x[:1]), jnp.zeros(()))
-        count, size = len(outputs.sign), self._coordinates(data, data.mask, jnp.ones(())).size
+        first = take(outputs, 0)
+        data = first.data(context._embed(context.x[:1]), jnp.zeros(()))
+        count, size = len(outputs.sign), self._coordinates(data, first).size
         return Hyperparameters(jnp.zeros((count, size)), jnp.zeros((count, size, size)))
 
     def fit(
@@ -88,34 +97,40 @@ class Modeller(Pytree):
         fit_one = partial(self._fit, context._embed(context.x), steps=steps)
         return each(fit_one, outputs_of(context), start, in_turn=True)
 
-    def _coordinates(
-        self, data: Dataset, done: Array, sign: Array
-    ) -> Coordinates[tuple[Model, Warp]]:
-        centre, deviation = jnp.zeros(()), jnp.ones(())
+    def _coordinates(self, data: Dataset, output: Output) -> Coordinates[tuple[Model, Warp]]:
+        centre, deviation, sign = jnp.zeros(()), jnp.ones(()), output.sign
         if isinstance(self.warp, Identity):
             centre, deviation = statistics.centre_and_scale(sign * data.y, data.mask)
         scaled = data.replace(
             y=(sign * data.y) if isinstance(self.warp, Identity) else _standard(data)
         )
         model = self.model.with_defaults(loop_defaults(scaled, self.layout, centre, deviation))
-        return Coordinates((model, self.warp._locate(data.y, done)))
+        return Coordinates((model, self.warp._locate(data.y, output.done, output.is_constraint)))
+
+    def _of_gains(self, model: Model, sign: Array) -> Model:
+        """With no warp, a model's mean is in the user's sign. Only our own can be negated."""
+        is_ours = type(model).condition in (GaussianProcess.condition, BayesianLinear.condition)
+        if isinstance(self.warp, Identity) and not is_ours:
+            return Reflected(model, sign)
+        return model._times(sign)
 
     def _fit(
         self, x: Array, output: Output, start: Hyperparameters, steps: Any
     ) -> tuple[Hyperparameters, Fitted]:
         worst, best = statistics.extremes(output.gains, output.done)
         data = output.data(x, worst)
-        coordinates = self._coordinates(data, output.done, output.sign)
+        coordinates = self._coordinates(data, output)
 
         def parts(vector: Array) -> tuple[Model, Bijection]:
             model, warp = coordinates.tree(vector)
-            return model._times(output.sign), warp._bijection(data.y, data.mask)
+            return self._of_gains(model, output.sign), warp._bijection(data.y, data.mask)
 
         def loss(vector: Array) -> Array:
             model, bijection = parts(vector)
             seen, log_jacobian = warped(data, bijection)
             return -model.log_evidence(seen) - log_jacobian - coordinates.log_prior(vector)
 
+        failed = jnp.asarray(False)
         if coordinates.size:
             steps = jnp.where(best > worst, steps, 0)  # equal values teach nothing
             found = bfgs(
@@ -128,10 +143,11 @@ class Modeller(Pytree):
                 inverse_hessian=start.inverse_hessian,
             )
             start = Hyperparameters(found.x, found.inverse_hessian)
+            failed = (steps > 0) & ~jnp.isfinite(found.value)
         model, bijection = parts(start.vector)
         seen, _ = warped(data, bijection)
         _, spread = statistics.centre_and_scale(seen.y, seen.mask)
-        return start, Fitted(model, bijection, model.condition(seen), worst, spread)
+        return start, Fitted(model, bijection, model.condition(seen), worst, spread, failed)
 
 
 def _standard(data: Dataset) -> Array:

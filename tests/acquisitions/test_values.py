@@ -9,20 +9,13 @@ from scipy import integrate, stats
 import jbo
 from jbo import acquisitions as a
 from jbo.acquisitions._entropy import log_information
-from jbo.strategies import _batch
 
 pytestmark = pytest.mark.usefixtures("float64")
 
 RNG = np.random.default_rng(0)
 X = np.linspace(0, 1, 5)[:, None]
 Y = np.c_[np.sin(5 * X), np.cos(4 * X), X - 0.5]
-DRAWS = 100_000
-
-
-@pytest.fixture(autouse=True)
-def _many_fantasies(monkeypatch):
-    """So that a gap is a wrong formula, and not sampling error."""
-    monkeypatch.setattr(_batch, "_NUM_FANTASIES", 512)
+DRAWS, SEEDS = 100_000, 16
 
 
 def prior(noise):
@@ -30,14 +23,24 @@ def prior(noise):
     return jbo.models.GaussianProcess(kernel=kernel, noise_variance=noise)
 
 
-def proposed(acquisition, *, objectives=1, constraints=0, noise=1e-8, batch_size=1, pending=0):
+def constant(x, values, constraints):
+    return jbo.Outcome(values, constraints=constraints)
+
+
+def score_of(step):
+    return step.acquisition_value
+
+
+def proposed(
+    acquisition, *, objectives=1, constraints=0, noise=1e-8, batch_size=1, pending=0, seed=0
+):
     """The points and values that the loop records, and joint draws (DRAWS, points, outputs)."""
     strategy = jbo.BayesOpt(
         model=prior(noise), acquisition=acquisition, warp=jbo.warps.Identity(), num_initial=0
     )
     problem = {"num_objectives": objectives, "num_constraints": constraints, "maximize": True}
     state = jbo.init(
-        jbo.spaces.Box(0, 1), key=jax.random.key(0), capacity=10, strategy=strategy, **problem
+        jbo.spaces.Box(0, 1), key=jax.random.key(seed), capacity=10, strategy=strategy, **problem
     )
     state = jbo.observe(
         state, X, jbo.Outcome(Y[:, :objectives], constraints=Y[:, 1 : 1 + constraints])
@@ -45,11 +48,9 @@ def proposed(acquisition, *, objectives=1, constraints=0, noise=1e-8, batch_size
     if pending:
         state, _ = jbo.ask(state, pending)
 
-    def fn(x):
-        return jbo.Outcome(jnp.zeros(objectives), constraints=jnp.zeros(constraints))
-
+    told = jnp.zeros(objectives), jnp.zeros(constraints)
     state, values = jbo.run(
-        fn, state, num_steps=1, batch_size=batch_size, record=lambda s: s.acquisition_value
+        constant, state, num_steps=1, batch_size=batch_size, args=told, record=score_of
     )
     points, draws = jbo.result(state).history.x[: 5 + pending + batch_size], []
     for y in Y.T[: objectives + constraints]:
@@ -85,33 +86,39 @@ def increments(utility):
     return np.diff(np.maximum.accumulate(utility, axis=1)[:, 4:], axis=1).mean(axis=0)
 
 
+def check_estimates(truth, acquisition, *, scatter, **problem):
+    """With the fantasies that ship: no bias, and no more than this root mean square error."""
+    runs = (proposed(acquisition, batch_size=2, seed=seed, **problem) for seed in range(SEEDS))
+    errors = np.array([np.exp(values) / truth(draws)[-2:] - 1 for values, draws in runs])
+    assert np.abs(errors.mean(axis=0)).max() < 0.05
+    assert np.sqrt(np.mean(errors**2, axis=0)).max() < scatter
+
+
 def test_pending_points_and_a_batch_give_q_ei():
-    values, draws = proposed(a.LogEI(), batch_size=2, pending=1)
-    np.testing.assert_allclose(np.exp(values), increments(draws[..., 0])[1:], rtol=0.05)
+    check_estimates(lambda draws: increments(draws[..., 0]), a.LogEI(), pending=1, scatter=0.07)
 
 
 def test_noisy_ei():
-    values, draws = proposed(a.LogEI(noisy=True), noise=0.1, batch_size=2)
-    np.testing.assert_allclose(np.exp(values), increments(draws[..., 0]), rtol=0.05)
+    noisy = a.LogEI(noisy=True)
+    check_estimates(lambda draws: increments(draws[..., 0]), noisy, noise=0.1, scatter=0.05)
 
 
 def test_constrained_q_ei():
-    values, draws = proposed(a.LogEI(), constraints=1, batch_size=2)
-    np.testing.assert_allclose(
-        np.exp(values), increments(np.where(draws[..., 1] <= 0, draws[..., 0], -9)), rtol=0.05
-    )
+    def truth(draws):
+        return increments(np.where(draws[..., 1] <= 0, draws[..., 0], -9))
+
+    check_estimates(truth, a.LogEI(), constraints=1, scatter=0.05)
 
 
 @pytest.mark.parametrize(("objectives", "noise"), [(2, 0.05), (3, 1e-8)])
 def test_hypervolume_improvement(objectives, noise):
+    def truth(draws):
+        probes = RNG.uniform(-1.5, 3, (DRAWS, 1, 5, objectives))
+        covered = (draws[..., None, :] >= probes).all(axis=-1).astype(np.float32)
+        return increments(covered).mean(axis=1) * 4.5**objectives
+
     acquisition = a.LogEHVI(reference=[-1.5] * objectives, noisy=noise > 0.01)
-    values, draws = proposed(acquisition, objectives=objectives, noise=noise, batch_size=2)
-    draws = draws[..., None, :]
-    probes = RNG.uniform(-1.5, 3, (DRAWS, 1, 20, objectives))
-    covered = (draws >= probes).all(axis=-1).astype(np.float32)
-    np.testing.assert_allclose(
-        np.exp(values), increments(covered).mean(axis=1) * 4.5**objectives, rtol=0.05
-    )
+    check_estimates(truth, acquisition, objectives=objectives, noise=noise, scatter=0.05)
 
 
 def test_scalarized_improvement():

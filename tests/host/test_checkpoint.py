@@ -1,17 +1,22 @@
+import errno
+import gc
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import filelock
 import jax
 import numpy as np
 import pytest
 
 import jbo
 from jbo.spaces import Box, Categorical, Integer, Real
+from tests.components import Hop
 
 SPACE = {"rate": Real(1e-3, 1, log=True), "depth": Integer(1, 8), "kind": Categorical(["a", "b"])}
 SAMPLES = Path(__file__).parent / "samples"
@@ -113,7 +118,7 @@ def test_another_precision_is_refused(saved):
 
 def test_a_newer_file_is_refused_and_left_alone(tmp_path):
     path = tmp_path / "study.npz"
-    np.savez(path, manifest=json.dumps({"format": "jbo state", "version": 2}))
+    np.savez(path, manifest=json.dumps({"format": "jbo state", "version": 3}))
     before = path.read_bytes()
     with pytest.raises(ValueError, match="newer jbo"):
         jbo.Study(SPACE, checkpoint=path)
@@ -148,3 +153,105 @@ def test_saved_codes_still_identify_their_points():
     state = jbo.load(SAMPLES / "state-1.npz", like=fresh(Box([0, 0], [1, 2])))
     again = jbo.observe(fresh(Box([0, 0], [1, 2])), state.table.x[0], 0.0)
     assert again.table.code[0] == state.table.code[0]
+
+
+def plain(path):
+    return jbo.Study(SPACE, strategy=jbo.RandomSearch(), checkpoint=path)
+
+
+def fail(*args, **options):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_a_call_that_cannot_save_changes_nothing(tmp_path, monkeypatch):
+    study, point = plain(tmp_path / "study"), {"rate": 0.1, "depth": 2, "kind": "a"}
+    first, second = study.ask(), study.ask()
+    calls = [
+        lambda: study.tell(first, jbo.Outcome(1.0, aux={"seconds": 2})),
+        lambda: study.cancel(second),
+        study.ask,
+        lambda: study.observe(point, 3.0),
+    ]
+    for call in calls:
+        before = study.result().history.to_pandas()
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", fail)
+            with pytest.raises(OSError, match="No space"):
+                call()
+        assert study.result().history.to_pandas().equals(before)
+        call()
+    assert plain(tmp_path / "study").result().history.status.tolist() == [2, 4, 1, 2]
+
+
+def test_optimize_shows_a_result_that_it_could_not_save(tmp_path, monkeypatch):
+    def fn(x):
+        monkeypatch.setattr(os, "fsync", fail)
+        return 0.125
+
+    with pytest.raises(OSError, match=r"Trial 0 gave 0\.125"):
+        plain(tmp_path / "study").optimize(fn, budget=1)
+
+
+def test_a_studys_checkpoint_is_not_saved_over(tmp_path):
+    study = plain(tmp_path / "study")
+    study.ask()
+    with pytest.raises(ValueError, match="checkpoint of an open Study"):
+        jbo.save(tmp_path / "study", study.state)
+    assert len(plain(tmp_path / "study").pending) == 1
+
+
+def test_writers_do_not_collide(tmp_path, monkeypatch):
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(jbo.save, [tmp_path / "state"] * 40, [fresh()] * 40))
+    assert jbo.load(tmp_path / "state", like=fresh()).capacity == 8
+
+    study = plain(tmp_path / "lr0.5")
+
+    def open_a_neighbour(file):
+        monkeypatch.undo()
+        plain(tmp_path / "lr0")
+
+    monkeypatch.setattr(os, "fsync", open_a_neighbour)
+    study.ask()
+    assert len(plain(tmp_path / "lr0.5").pending) == 1
+
+
+def test_checkpoints_in_a_read_only_folder_can_be_read(tmp_path, monkeypatch):
+    def refused(*args, **options):  # permissions would not bind a test that runs as root
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    def swept():
+        return jbo.sweep(abs, range(4), chunk_size=2, checkpoint=tmp_path / "sweep").tolist()
+
+    swept()
+    plain(tmp_path / "study").optimize(lambda x: 0.5, budget=2)
+    gc.collect()
+    monkeypatch.setattr(filelock.FileLock, "acquire", refused)
+    monkeypatch.setattr(os, "replace", refused)
+    study = plain(tmp_path / "study")
+    assert (study.result().value, swept()) == (0.5, [0, 1, 2, 3])
+    with pytest.raises(PermissionError, match="is read-only"):
+        study.ask()
+    assert not study.pending
+
+
+def test_a_rename_waits_for_a_reader(saved, monkeypatch):
+    replace, refusals = os.replace, [PermissionError("in use")] * 2
+
+    def as_on_windows(source, target):
+        if refusals:
+            raise refusals.pop()
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    jbo.save(saved, fresh())
+    assert not jbo.result(jbo.load(saved, like=fresh())).found
+
+
+def test_a_users_memory_is_kept_and_its_loss_is_reported(tmp_path):
+    state, _ = jbo.ask(fresh(strategy=Hop()))
+    jbo.save(tmp_path / "state", state)
+    assert jbo.load(tmp_path / "state", like=state).memory == pytest.approx(0.27)
+    edited = type("Hop", (Hop,), {"init": lambda self, context: (0.3, 0)})
+    with pytest.warns(UserWarning, match="memory of Hop.*starts afresh"):
+        assert jbo.load(tmp_path / "state", like=fresh(strategy=edited())).num_trials == 1

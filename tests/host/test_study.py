@@ -1,3 +1,8 @@
+import copy
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -151,3 +156,123 @@ def test_a_space_serves_a_float32_trace_and_a_study():
     )
     assert search(jax.random.key(0)).dtype == np.float32
     assert plain(space).ask().x.dtype == np.float64
+
+
+@pytest.mark.parametrize("choice", [Discrete([0.1, 0.5]), Categorical([0.1, 2]), Discrete([1, 2])])
+def test_a_result_before_any_success(choice):
+    study = plain({"a": choice})
+    assert not study.result().found
+    assert not study.optimize(lambda x: np.nan, budget=2, progress=True).found
+
+
+@pytest.mark.parametrize(
+    ("origin", "values"),
+    [(0, [3, 1, 2, 1e300]), (1e9, [3, 1, 2, 4]), (0, 1e9 + np.array([3, 1, 2, 1e3]))],
+    ids=["overflow", "bounds", "offset"],
+)
+def test_a_state_that_float32_would_spoil_is_refused(origin, values):
+    study = plain(Box([origin], [origin + 1]))
+    study.observe(origin + np.array([0.1, 0.3, 0.5, 0.9]), values)
+    for use in (jbo.recommend, jbo.surrogate, jbo.result, jbo.ask):
+        with pytest.raises(ValueError, match=r"beyond float32 precision.*enable_x64"):
+            use(study.state)
+    with jax.enable_x64(True):
+        assert jbo.result(study.state).x[0] == study.result().x[0] == origin + 0.3
+
+
+def test_a_converged_study_still_fits_float32():
+    study = plain(Box([0], [1]))
+    x = np.r_[np.linspace(0, 1, 10), 0.3 + 1e-6 * np.arange(40)]
+    study.observe(x, 100 + (x - 0.3) ** 2)
+    assert jbo.result(study.state).x[0] == pytest.approx(0.3, abs=1e-4)
+
+
+def test_a_hypervolume_keeps_float64():
+    study = plain(Box([0], [1]), num_objectives=2)
+    study.observe([0.1, 0.2], 1e9 + np.array([[1, 2], [2, 1]]))
+    assert study.result().hypervolume([1e9 + 3] * 2) == 3
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_another_studys_trial_is_refused(tmp_path, seed):
+    study = plain(checkpoint=tmp_path / "study")
+    own, foreign = study.ask(), plain(seed=seed).ask()
+    for call in (study.cancel, lambda trial: study.tell(trial, 1.0)):
+        with pytest.raises(ValueError, match="another study"):
+            call(foreign)
+    own.x.pop("rate")
+    resumed = plain(checkpoint=tmp_path / "study")
+    resumed.tell(pickle.loads(pickle.dumps(own)), 2.0)
+    assert resumed.result().value == 2
+
+
+class Model:
+    def __repr__(self):
+        return "Model()"
+
+
+def test_labels_that_print_alike_stay_with_their_own_study():
+    for label in (Model(), Model()):
+        space = {"model": Categorical([label])}
+        found = plain(space).optimize(lambda x, label=label: x["model"] is not label, budget=1)
+        assert found.value == 0
+        histories = found.history, jbo.result(found.state).history
+        labels = found.x["model"], *(history.to_pandas().model[0] for history in histories)
+        assert all(held is label for held in labels)
+
+
+def test_threads_share_the_work():
+    study, together, seen = plain(), threading.Barrier(4, timeout=60), []
+
+    def fn(x):
+        seen.append(x["rate"])
+        together.wait()
+        return loss(x)
+
+    with ThreadPoolExecutor(4) as threads:
+        results = list(threads.map(lambda _: study.optimize(fn, budget=12), range(4)))
+    assert len(seen) == len(set(seen)) == 12
+    assert all(found.history.status.tolist() == [jbo.Status.DONE] * 12 for found in results)
+
+
+@pytest.mark.parametrize(
+    "copied", [copy.copy, copy.deepcopy, lambda s: pickle.loads(pickle.dumps(s))]
+)
+def test_a_copy_goes_on_alike_and_leaves_the_file_alone(tmp_path, copied):
+    study = plain(checkpoint=tmp_path / "study")
+    study.tell(study.ask(), 1 + 1e-12)
+    pending, twin = study.ask(), copied(study)
+    before = (tmp_path / "study").read_bytes()
+    twin.tell(pending, 5.0)
+    assert twin.result().value == 1 + 1e-12
+    asked = twin.ask()
+    assert (tmp_path / "study").read_bytes() == before
+    assert [trial.id for trial in study.pending] == [1]
+    assert study.ask().x == asked.x
+
+
+def test_huge_integers_work_or_state_the_limit():
+    study = plain({"n": Integer(0, 2**63 - 1), "size": Discrete([1, 10**30])})
+    study.observe({"n": 2**63 - 2, "size": 10**30}, 0.0)
+    assert study.result().x == {"n": 2**63 - 2, "size": 10**30}
+    assert 0 < study.ask().x["n"] < 2**63
+    for upper in (10**30, 10**400):
+        with pytest.raises(ValueError, match=r"under 2\*\*63: use Real"):
+            plain({"n": Integer(1, upper)})
+    with pytest.raises(ValueError, match="over the limit"):
+        Discrete([1, 10**400])
+
+
+def test_progress_is_a_flag():
+    with pytest.raises(TypeError, match="progress must be"):
+        plain().optimize(loss, budget=1, progress=print)
+    with pytest.raises(TypeError, match="progress must be"):
+        jbo.sweep(abs, range(2), progress=print)
+
+
+@pytest.mark.parametrize("strategy", [None, jbo.RandomSearch()], ids=["design", "random"])
+def test_observed_points_of_the_same_seed_are_not_asked_again(strategy):
+    old, new = (jbo.Study(Box([0], [1]), strategy=strategy) for _ in range(2))
+    known = np.array([old.ask().x for _ in range(8)])[4:].round(3)
+    new.observe(known, np.arange(4))
+    assert pdist(np.r_[known, [new.ask().x for _ in range(4)]]).min() > 1e-3

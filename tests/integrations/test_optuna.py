@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 
+import jax.numpy as jnp
 import numpy as np
 import optuna
 import pytest
@@ -103,6 +104,113 @@ study.optimize(lambda trial: (trial.suggest_float("x", 0, 1) - 0.7) ** 2, n_tria
     assert len({trial.params["x"] for trial in study.trials[:10]}) == 10
     assert len(study.trials) == 20
     assert study.best_value < 1e-4
+
+
+@pytest.mark.parametrize("direction", ["minimize", "maximize"])
+def test_pruned_trials_count_with_the_value_that_they_were_heading_for(direction):
+    sign = 1 if direction == "minimize" else -1
+
+    def fn(trial):
+        loss = sum((trial.suggest_float(name, 0, 1) - 0.3) ** 2 for name in "abcd")
+        for step in range(1, 10):
+            trial.report(sign * (loss + 1 / step - 1 / 9), step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return sign * loss
+
+    regrets = []
+    for seed in range(3):
+        pruner = optuna.pruners.SuccessiveHalvingPruner()
+        study = optuna.create_study(sampler=Sampler(seed=seed), pruner=pruner, direction=direction)
+        study.optimize(fn, n_trials=45)
+        assert len(study.get_trials(states=[optuna.trial.TrialState.PRUNED])) > 10
+        regrets.append(sign * study.best_value)
+    assert max(regrets) < 2e-5
+
+
+class Counter(jbo.strategies.Strategy):
+    """Proposes a hundredth of the number of steps that its memory has seen."""
+
+    def init(self, context):
+        return 0.0
+
+    def propose(self, context):
+        steps = context.memory + 1
+        return jbo.strategies.Proposal(jnp.full((1, 1), steps / 100), memory=steps)
+
+
+def test_a_memory_outlives_the_first_capacity():
+    study = optuna.create_study(sampler=Sampler(seed=0, strategy=Counter()))
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 100), n_trials=70)
+    np.testing.assert_allclose([trial.value for trial in study.trials[1:]], range(1, 70))
+
+
+def test_each_of_hyperbands_brackets_has_its_own_memory():
+    def fn(trial):
+        trial.report(x := trial.suggest_float("x", 0, 100), 0)
+        trial.should_prune()  # which sets up the brackets
+        return x
+
+    pruner = optuna.pruners.HyperbandPruner(min_resource=1, max_resource=9)
+    sampler = Sampler(seed=0, strategy=Counter())
+    study = optuna.create_study(study_name="brackets", sampler=sampler, pruner=pruner)
+    study.optimize(fn, n_trials=40)
+    counts = np.round([trial.value for trial in study.trials], 6).tolist()
+    assert [counts.count(steps) for steps in (1, 2, 3)] == [3, 3, 3]
+
+
+class Spy(jbo.strategies.Strategy):
+    """Proposes the share of the trials that are feasible, and where the best of them lies."""
+
+    def propose(self, context):
+        feasible = context.done & (context.constraints <= 0).all(axis=1)
+        best = jnp.argmax(jnp.where(feasible, context.gains[:, 0], -jnp.inf))
+        share = feasible.sum() / context.num_trials
+        return jbo.strategies.Proposal(jnp.array([[share, context.x[best, 1]]]))
+
+
+@pytest.mark.parametrize("last", [0.0, -math.inf])
+def test_missing_constraints_and_infinities_count_as_optuna_counts_them(last):
+    study = optuna.create_study(sampler=Sampler(seed=0, strategy=Spy()))
+    results = [(-5, 1.0), (math.inf, -math.inf), (2, math.inf), (3, -1.0), (last, None)]
+    for i, (value, limit) in enumerate(results):
+        study.enqueue_trial({"x": 0.5, "y": i / 10})
+        bowl(trial := study.ask())
+        if limit is not None:
+            trial.set_constraint("limit", limit)
+        study.tell(trial, value)
+    bowl(trial := study.ask())
+    assert trial.params == pytest.approx({"x": 3 / 5, "y": study.best_params["y"]})
+    assert study.best_trial.number == 4
+
+
+def test_integers_of_any_size():
+    def fn(trial):
+        sizes = [
+            trial.suggest_int("x", 0, 2**63 - 1) / 2**63,
+            math.log10(trial.suggest_int("y", 1, 10**30, log=True)) / 30,
+        ]
+        return (sizes[0] - 0.7) ** 2 + (sizes[1] - 0.4) ** 2
+
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.optimize(fn, n_trials=25)
+    assert study.best_value < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["float", "int"])
+def test_a_range_that_depends_on_another_parameter(kind):
+    def fn(trial):
+        x = trial.suggest_float("x", 0, 1)
+        if kind == "float":
+            y = trial.suggest_float("y", x, x + 0.1)
+        else:
+            y = trial.suggest_int("y", int(200 * x), int(200 * x) + 20) / 200
+        return (x - 0.7) ** 2 + 100 * (y - x - 0.04) ** 2
+
+    for seed in range(3):
+        study = optuna.create_study(sampler=Sampler(seed=seed))
+        study.optimize(fn, n_trials=35)
+        assert study.best_value < 2e-4
 
 
 def test_a_strategy_must_be_one():

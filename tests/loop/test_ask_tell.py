@@ -209,3 +209,20 @@ def test_id_minus_one_is_ignored():
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_hypervolume_costs_what_its_front_does():
+    values = np.r_[[[1, 2, 1, 1, 1, 1], [2, 1, 1, 1, 1, 1]], np.full((498, 6), 2.5)]
+    state = jbo.observe(simple(500, num_objectives=6), [[0, 10]] * 500, values)
+    assert jbo.result(state).hypervolume([3] * 6) == 3 * 2**4
+    stack = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), state)
+    assert jbo.result(stack).hypervolume([3] * 6).tolist() == [48, 48]
+
+
+def test_observing_rows_of_a_pool_takes_memory_of_the_order_of_the_pool():
+    rows = np.random.default_rng(0).random((100_000, 2))
+    state = jbo.init(
+        jbo.spaces.Pool(rows), key=jax.random.key(0), capacity=5000, strategy=jbo.RandomSearch()
+    )
+    compiled = jax.jit(jbo.observe).lower(state, rows[:5000], np.zeros(5000)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 10 * rows.nbytes

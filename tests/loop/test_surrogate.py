@@ -101,3 +101,70 @@ def test_record_sees_the_model_behind_each_proposal():
     _, (prediction, value) = jbo.run(lambda x: jnp.sin(x[0]), state, num_steps=8, record=record)
     assert np.isnan(value[:4]).all()
     np.testing.assert_allclose(value[4:], (prediction.mean + 2 * prediction.std)[4:], atol=0.01)
+
+
+@pytest.mark.parametrize("scale", [1e30, 1e-30])
+def test_the_deviation_is_finite_at_any_scale(scale):
+    y = np.sin(X) + 0.3 * NOISE
+    clean, scaled = (jbo.predict(jbo.surrogate(observed(s * y)), TEST).std for s in (1, scale))
+    np.testing.assert_allclose(np.asarray(scaled, float) / scale, clean, rtol=0.02)
+
+
+@pytest.mark.parametrize(("passed", "failed"), [(0, 1), (-1, 1), (-1, 1e6), (0, 0.1 + X)])
+def test_recommend_takes_a_verdict_at_its_word(passed, failed):
+    for passes in (X > 4, np.arange(25) % 5 == 3, NOISE > 1):
+        outcome = jbo.Outcome(X, constraints=np.where(passes, passed, failed))
+        assert jbo.recommend(observed(outcome, num_constraints=1)) == pytest.approx(X[passes][0])
+
+
+@pytest.mark.parametrize("outlier", [1e12, -1e12])
+def test_a_constraints_outlier_flattens_nothing(outlier):
+    outcome = jbo.Outcome(X, constraints=np.where(X < 10, 4 - X, outlier))
+    model = jbo.surrogate(observed(outcome, num_constraints=1), constraints=True)
+    np.testing.assert_allclose(jbo.predict(model, TEST).quantile(0.5), 4 - TEST, atol=0.3)
+
+
+def test_a_choice_is_read_as_that_choice_or_refused():
+    space = {
+        "depth": jbo.spaces.Categorical([None, 4, 8]),
+        "width": jbo.spaces.Discrete([64, 128]),
+        "layers": jbo.spaces.Integer(1, 1),
+    }
+    x = {"depth": [None, 4, 8] * 2, "width": [64] * 3 + [128] * 3, "layers": [1] * 6}
+    state = jbo.observe(jbo.init(space, key=KEY, capacity=6), x, [10, 20, 30] * 2)
+    model, rest = jbo.surrogate(state), {"width": 64, "layers": 1}
+    for depth, value in [(None, 10), (4, 20), (np.int64(8), 30), (jnp.array(1), 20)]:
+        assert jbo.predict(model, rest | {"depth": depth}).mean == pytest.approx(value, abs=1)
+    for wrong in ({"depth": 1}, {"depth": jnp.array(4)}, {"width": 256}, {"layers": 2**32 + 1}):
+        with pytest.raises(ValueError, match=f"{next(iter(wrong))}.*which is"):
+            jbo.predict(model, rest | {"depth": 4} | wrong)
+    assert np.isnan(jax.jit(jbo.predict)(model, rest | {"depth": 1, "width": 256}).mean)
+
+
+class Sloped(jbo.models.GaussianProcess):
+    """A user's model, which expects values of 100 x."""
+
+    def condition(self, data):
+        rest = super().condition(data.replace(y=data.y - 100 * data.x[:, 0]))
+        return SlopedPosterior(rest, dim=1, noise_variance=self.noise_variance)
+
+
+class SlopedPosterior(jbo.models.Posterior):
+    rest: jbo.models.Posterior
+
+    def moments(self, x):
+        mean, variance = self.rest.moments(x)
+        return mean + 100 * x[:, 0], variance
+
+    def covariance(self, a, b):
+        return self.rest.covariance(a, b)
+
+
+@pytest.mark.parametrize("maximize", [False, True])
+def test_a_users_own_mean_is_in_their_own_sign(maximize):
+    model = Sloped(kernel=jbo.kernels.RBF(lengthscale=0.01, variance=1), noise_variance=0.01)
+    strategy = jbo.BayesOpt(model=model, warp=jbo.warps.Identity(), num_initial=0)
+    state = jbo.init(SPACE, key=KEY, capacity=4, strategy=strategy, maximize=maximize)
+    state = jbo.observe(state, [5], 50)
+    np.testing.assert_allclose(jbo.predict(jbo.surrogate(state), TEST).mean, 10 * TEST[:, 0], 1e-4)
+    assert jbo.ask(state)[1].x[0, 0] == pytest.approx(10 * maximize, abs=0.1)

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -16,7 +17,9 @@ FREE = GaussianProcess(mean=None)
 
 
 @pytest.mark.parametrize(
-    "optimizer", [None, optax.adam(0.05), optax.lbfgs()], ids=["own", "adam", "lbfgs"]
+    "optimizer",
+    [None, optax.adam(0.05), optax.lbfgs()],
+    ids=["own", "adam", "lbfgs"],
 )
 def test_reaches_scikit_learns_evidence(float64, optimizer):
     kernel = sk.ConstantKernel() * sk.Matern([1.0] * 3, nu=2.5) + sk.WhiteKernel(0.01)
@@ -82,3 +85,76 @@ def test_refusals():
         jbo.fit(FREE, jbo.Dataset(X, 1e30 * Y))
     with pytest.raises(TypeError, match="optimizer must be like"):
         jbo.fit(FREE, jbo.Dataset(X, Y), optimizer=optax.adam)
+    with pytest.raises(TypeError, match="cannot use the optimizer lookahead"):
+        jbo.fit(FREE, jbo.Dataset(X, Y), optimizer=optax.lookahead(optax.adam(0.05), 5, 0.5))
+
+
+def test_an_optimizer_that_takes_the_loss_by_another_name():
+    optimizers, data = (None, optax.contrib.sophia(0.05)), jbo.Dataset(X, Y)
+    fits = (jbo.fit(FREE, data, optimizer=optimizer).prior for optimizer in optimizers)
+    np.testing.assert_allclose(*(prior.kernel.lengthscale for prior in fits), rtol=0.05)
+
+
+SIGNALS = {
+    "sine": np.sin,
+    "second harmonic": lambda t: 0.6 * np.sin(t) + np.cos(2 * t),
+    "third harmonic": lambda t: 0.4 * np.sin(t) + np.cos(3 * t),
+    "no fundamental": lambda t: np.sin(2 * t) + np.cos(3 * t),
+    "pulses": lambda t: 2 * np.exp(8 * (np.cos(t) - 1)),
+    "square": lambda t: np.sign(np.sin(t)),
+}
+
+
+@pytest.mark.parametrize("signal", SIGNALS.values(), ids=SIGNALS)
+def test_finds_the_period_and_not_a_harmonic(precision, signal):
+    rng = np.random.default_rng(1)
+    for x in (np.linspace(0, 40, 120), rng.uniform(0, 40, 120)):
+        for period in (3.7, 8.1):
+            data = jbo.Dataset(x, signal(2 * np.pi * x / period) + 0.1 * rng.normal(size=120))
+            fitted = jbo.fit(GaussianProcess(kernel=k.Periodic()), data).prior
+            assert fitted.kernel.period == pytest.approx(period, rel=0.02)
+
+
+class Additive(k.Kernel):
+    parts: tuple | dict
+
+    def __call__(self, a, b):
+        return sum(self.parts[i](jnp.full(3, a[i]), jnp.full(3, b[i])) for i in (0, 1))
+
+
+@pytest.mark.parametrize(
+    "parts", [(k.RBF(), k.RBF()), {0: k.RBF(), 1: k.RBF()}], ids=["tuple", "dict"]
+)
+def test_a_kernels_parts_are_found_in_any_container(parts):
+    prior = GaussianProcess(kernel=Additive(parts), noise_variance=1e-2)
+    data = jbo.Dataset(X, np.sin(9 * X[:, 0]) + X[:, 1])
+    with pytest.raises(ValueError, match=r"no value for kernel.parts\[0\].lengthscale"):
+        jbo.condition(prior, data)
+    wiggly, straight = (jbo.fit(prior, data).prior.kernel.parts[i] for i in (0, 1))
+    assert 2 * wiggly.lengthscale.min() < straight.lengthscale.min()
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [FREE, jbo.models.BayesianLinear(features=jbo.features.Polynomial(2))],
+    ids=["gp", "linear"],
+)
+def test_derivatives_equal_finite_differences(precision, prior):
+    @jax.jit
+    def fitted(t):
+        data = jbo.Dataset(
+            X.copy() + t * NOISE[::-1, None] / 10, Y.copy() + (0.15 + t) * NOISE.copy()
+        )
+        return jnp.log(jbo.fit(prior, data).prior.noise_variance)
+
+    with jax.enable_x64(True):
+        expected = float(fitted(3e-3) - fitted(-3e-3)) / 6e-3
+    assert jax.jvp(fitted, (0.0,), (1.0,))[1] == pytest.approx(expected, rel=0.03)
+    assert jax.grad(fitted)(0.0) == pytest.approx(expected, rel=0.03)
+
+
+def test_a_linear_kernel_far_from_the_origin(float64):
+    data = jbo.Dataset(100 + 10 * X[:, 0], 30 * X[:, 0] - 15 + 0.1 * NOISE)
+    fitted = jbo.fit(GaussianProcess(kernel=k.Linear() + k.Constant()), data).prior
+    prediction = jbo.predict(jbo.condition(fitted, data), [100, 110])
+    np.testing.assert_allclose(prediction.mean, [-15, 15], atol=0.1)

@@ -81,3 +81,26 @@ def test_a_streamed_linear_posterior_equals_one_conditioned_afresh(float64):
     state = jbo.init(SQUARE, key=KEY, capacity=40, strategy=strategy, maximize=True)
     _, gaps = jbo.run(lambda x: jnp.sin(6 * x).sum(), state, num_steps=40, record=record)
     np.testing.assert_allclose(gaps[10:], 0, atol=1e-8)
+
+
+def two_bowls(x, outlier):
+    values = jnp.sum((x - jnp.array([[0.3, 0.25], [0.7, 0.65]])) ** 2, axis=1)
+    return values + outlier * (x[1] > 0.85)
+
+
+def test_outliers_do_not_ruin_a_front(precision):
+    for seed, outlier in enumerate([[1e4, 0], [0, 1e30], [20, 1e8]]):
+        args, key = (np.array(outlier, float),), jax.random.key(seed)
+        found = jbo.minimize(two_bowls, SQUARE, key=key, budget=40, args=args)
+        assert found.hypervolume([0.5, 0.5]) > 0.225  # with no outlier, 0.227 to 0.230
+
+
+def bowl_past_a_line(x, outlier):
+    return jbo.Outcome(jnp.sum((x - 0.2) ** 2), constraints=0.8 - x.sum() + outlier * (x[1] > 0.85))
+
+
+def test_outliers_do_not_hide_a_constraints_boundary():
+    for seed, outlier in enumerate([1e4, -1e4, 1e30, -1e30]):
+        key = jax.random.key(seed)
+        found = jbo.minimize(bowl_past_a_line, SQUARE, key=key, budget=40, args=(outlier,))
+        assert found.value == pytest.approx(0.08, abs=1e-3)

@@ -1,0 +1,47 @@
+"""A study's float64 state in JAX's own precision, flagged if that would change its answers."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jbo._core.checks import float_dtype
+from jbo.host._archive import is_key
+from jbo.loop._faults import Fault
+from jbo.loop._records import Status
+from jbo.loop._state import State
+
+_TOLERANCE = 0.03  # of the typical distance between a column's entries
+
+
+def in_jax_precision(state: State) -> State:
+    """Call it outside `in_float64`."""
+    with np.errstate(all="ignore"):
+        if float_dtype() != np.float64 and not _fits_float32(state):
+            state = state.replace(faults=np.asarray(state.faults) | np.int32(Fault.NARROWED))
+        return jax.tree.map(lambda x: x if is_key(x) else jnp.asarray(np.asarray(x)), state)
+
+
+def _fits_float32(state: State) -> bool:
+    try:
+        state.space.check_precision()
+    except ValueError:
+        return False
+    table = jax.tree.map(np.asarray, state.table)
+    done = table.status == Status.DONE
+    numbers = [leaf[done] for leaf in jax.tree.leaves((table.x, table.value, table.constraints))]
+    columns = np.column_stack([leaf for leaf in numbers if leaf.dtype.kind == "f"]).T
+    noise = table.noise_variance[done].astype(np.float32)
+    return not done.any() or (all(map(_survives, columns)) and bool(np.isfinite(noise).all()))
+
+
+def _survives(column: Any) -> bool:
+    """Whether rounding is small beside each entry's distance from the rest."""
+    narrow = column.astype(np.float32)
+    narrow[np.abs(narrow) < np.finfo(np.float32).tiny] = 0  # as XLA reads them
+    distance = np.abs(column - np.sort(column)[(len(column) - 1) // 2])
+    apart = distance[distance > 0] if distance.any() else np.abs(column)
+    # Later trials gather at the optimum, where their last digits do not matter.
+    typical = max(np.median(apart[:10]), np.median(apart))
+    return bool(np.all(np.abs(narrow - column) <= _TOLERANCE * np.maximum(distance, typical)))

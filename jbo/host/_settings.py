@@ -1,0 +1,75 @@
+"""A space and a strategy as a file holds them: by public names, and a few that the format fixes."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+from jbo._core.pytree import Function, Pytree
+from jbo.kernels._base import Product, Sum
+from jbo.models._base import Predictor
+from jbo.models._standardized import Standardizer
+from jbo.spaces._choices import describe
+from jbo.spaces._named import Named
+
+# Rename any of these classes or fields freely, but keep the words on the right.
+_CLASSES = {Named: "dict", Sum: "+", Product: "*", Function: "function", Standardizer: "given"}
+_FIELDS = {"_labels": "labels", "_standardizer": "standardization"}
+
+
+def texts(path: str, node: Any) -> Iterator[tuple[str, str]]:
+    """What the arrays do not say: classes, names, sizes and flags."""
+    if _is_opaque(node):
+        return
+    if isinstance(node, Pytree):
+        yield path, _CLASSES.get(type(node), type(node).__name__)
+        for field in dataclasses.fields(node):  # type: ignore[arg-type]
+            if field.metadata.get("static") and (name := _field_name(node, field.name)):
+                value = getattr(node, field.name)
+                if text := _function_name(value) if type(node) is Function else describe(value):
+                    yield f"{path}/{name}", text
+    elif isinstance(node, dict):
+        yield path, str(sorted(node))
+    else:
+        yield path, "None" if node is None else "given"
+    for name, child in _children(node):
+        if name is not None:
+            yield from texts(f"{path}/{name}", child)
+
+
+def numbers(path: str | None, node: Any) -> Iterator[tuple[str | None, Any]]:
+    """Every leaf, in JAX's order, with its name; `None` for one that the code supplies."""
+    if jax.tree_util.all_leaves([node]):
+        yield path, node
+    for name, child in _children(node):
+        known = path is not None and name is not None and not _is_opaque(node)
+        yield from numbers(f"{path}/{name}" if known else None, child)
+
+
+def _children(node: Any) -> Iterator[tuple[str | None, Any]]:
+    for keys, child in jax.tree_util.tree_leaves_with_path(node, lambda x: x is not node):
+        if keys:
+            yield _field_name(node, jax.tree_util.keystr(keys, simple=True)), child
+
+
+def _field_name(node: Any, name: str) -> str | None:
+    """Our private fields follow from the public ones. A user's may not."""
+    return _FIELDS.get(name) if name.startswith("_") and _is_ours(type(node)) else name
+
+
+def _function_name(function: Any) -> str:
+    """Not its `repr`, which for JAX's functions changes with the version."""
+    if _is_ours(function):
+        return "default"
+    return getattr(function, "__qualname__", getattr(function, "__name__", "")).split(".")[-1]
+
+
+def _is_ours(code: Any) -> bool:
+    return (getattr(code, "__module__", None) or "").startswith("jbo.")
+
+
+def _is_opaque(node: Any) -> bool:
+    """A posterior or a drawn function among the settings has no layout that is promised."""
+    kind = type(node)
+    return _is_ours(kind) and (isinstance(node, Predictor) or kind.__name__.startswith("_"))

@@ -1,0 +1,267 @@
+"""Parameters that are one of a list, and how their labels are recognised."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbo._core.checks import is_concrete, precision_remedy
+from jbo._core.pytree import static
+from jbo._core.tables import is_blank, place, through_csv
+from jbo.spaces._parameters import Parameter
+
+
+def describe(label: Any) -> str:
+    """Text that tells labels apart, by type too, and is the same in every process."""
+    if isinstance(label, Mapping):
+        return "{" + ", ".join(f"{describe(k)}: {describe(v)}" for k, v in label.items()) + "}"
+    if isinstance(label, Set | list | tuple):
+        parts = [describe(part) for part in label]
+        parts = sorted(parts) if isinstance(label, Set) else parts
+        return f"{type(label).__name__}({', '.join(parts)})"
+    return repr(label.item() if isinstance(label, np.generic) else label).split(" at 0x")[0]
+
+
+class _Labels:
+    """Any objects, hashable or not, as a static field."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self.values = tuple(v.item() if isinstance(v, np.generic) else v for v in values)
+        self._texts = tuple(map(repr, self.values))
+
+    def __hash__(self) -> int:
+        return hash(self._texts)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Labels) and self._texts == other._texts
+
+    def __repr__(self) -> str:
+        return describe(list(self.values))
+
+
+class Choice(Parameter):
+    """One of a list. Inside a trace it is itself if all are numbers, and otherwise its index."""
+
+    _labels: _Labels = static()
+
+    def __init__(self, choices: Iterable[Any]) -> None:
+        name = type(self).__name__
+        if isinstance(choices, str | bytes | Set):
+            raise TypeError(f"{name} takes a list of choices, not {choices!r}")
+        self._set(_labels=_Labels(choices))
+        if not self.choices:
+            raise ValueError(f"{name} has no choices")
+        if any(isinstance(choice, float) and math.isnan(choice) for choice in self.choices):
+            raise ValueError(f"{name} cannot have NaN as a choice")
+        if self.numeric and any(type(c) is int and c.bit_length() > 1023 for c in self.choices):
+            raise ValueError(f"{name} has a number over the limit of 2**1023")
+        keys = self.choices if self.numeric else self._labels._texts
+        if len(set(keys)) < len(keys):
+            repeated = next(
+                c for c, key in zip(self.choices, keys, strict=True) if keys.count(key) > 1
+            )
+            raise ValueError(f"{name} has the repeated choice {repeated!r}")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({list(self.choices)})"
+
+    @property
+    def choices(self) -> tuple[Any, ...]:
+        return self._labels.values
+
+    @property
+    def count(self) -> int:
+        return len(self.choices)
+
+    @property
+    def numeric(self) -> bool:
+        kinds = {type(choice) for choice in self.choices}
+        return kinds <= {int, float} or kinds == {bool}
+
+    @property
+    def _table(self) -> np.ndarray:
+        """Each choice as a trace holds it."""
+        if not self.numeric:
+            return np.arange(self.count)
+        beyond_integers = max(map(abs, self.choices)) >= 2**63
+        return np.array(self.choices, float if beyond_integers else None)
+
+    def _index_at(self, unit: Array) -> Array:
+        return jnp.clip((unit * self.count).astype(int), 0, self.count - 1)
+
+    def _index_of(self, x: Array) -> Array:
+        return jnp.argmax(self._matches(x), axis=-1)
+
+    def value_of(self, index: Array) -> Array:
+        return jnp.asarray(self._table)[index]
+
+    def value_at(self, unit: Array) -> Array:
+        return self.value_of(self._index_at(unit))
+
+    def unit_of(self, x: Array) -> Array:
+        return (self._index_of(x).astype(float) + 0.5) / self.count
+
+    def _matches(self, x: Array) -> Array:
+        return jnp.asarray(x)[..., None] == jnp.asarray(self._table)
+
+    def contains(self, x: Array) -> Array:
+        return self._matches(x).any(axis=-1)
+
+    def conform(self, x: Array) -> Array:
+        table = self._table
+        if table.dtype.kind != "f":
+            return x
+        # 0.3 is not 3 * 0.1, nor is the middle of every `linspace` 0.
+        gaps = np.abs(table[:, None] - table) + np.diag(np.full(self.count, np.inf))
+        room = np.minimum(gaps.min(axis=1), np.abs(table).max())
+        slack = np.minimum(1e-6 * np.abs(table) + 1e-12 * room, 1e-3 * room)
+        close = jnp.abs(jnp.asarray(x)[..., None] - table) <= np.nan_to_num(slack)
+        return jnp.where(close.any(axis=-1), self.value_of(jnp.argmax(close, axis=-1)), x)
+
+    def refusal(self) -> str:
+        return f"not {'one' if self.numeric else 'the index of one'} of {list(self.choices)}"
+
+    def read(self, x: Any, name: str) -> Array:
+        """A JAX array holds indices. So do other integers, unless some labels are numbers."""
+        if self.numeric or isinstance(x, Array) or not is_concrete(x):
+            return super().read(x, name)
+        cells = self._cells(x)
+        if hasattr(x, "to_numpy") or not all(type(cell) is int for cell in cells.flat):
+            return self.indices(cells, name)
+        given = np.asarray(x)
+        if not any(type(choice) in (int, float) for choice in self.choices):
+            return super().read(given, name)
+        is_index = (given >= 0) & (given < self.count)
+        if not isinstance(x, np.ndarray | np.generic) or x.dtype == object or not is_index.all():
+            return self.indices(cells, name)
+        # A trace's points, copied to the host, are NumPy integers too.
+        found = [self._finder()(cell) for cell in cells.flat]
+        if all(found) and found != [[cell] for cell in cells.flat]:
+            raise ValueError(
+                f"{name} could hold labels of {self} or their indices: "
+                "give a list for labels, or a JAX array for indices"
+            )
+        return super().read(given, name)
+
+    def _cells(self, x: Any) -> np.ndarray:
+        """`x` as an array of labels, which may themselves be sequences."""
+        if isinstance(x, list | tuple):
+            texts = set(map(describe, self.choices))
+            if describe(x) in texts:
+                return np.fromiter([x], object).reshape(())
+            if any(describe(item) in texts for item in x):
+                return np.fromiter(x, object)
+        return np.asarray(x, object)
+
+    def indices(self, labels: np.ndarray, name: str) -> Any:
+        """The index of each of an array of labels."""
+        find, indices = self._finder(), np.zeros(labels.shape, int)
+        for at, label in np.ndenumerate(labels):
+            if not (found := find(label)):
+                cause = f"{label!r}, which is not one of {list(self.choices)}"
+                raise ValueError(f"{name} is {'blank' if is_blank(label) else cause}{place(at)}")
+            if len(found) > 1:
+                either = [self.choices[i] for i in found]
+                raise ValueError(f"{name} is {label!r}, which could be any of {either}{place(at)}")
+            indices[at] = found[0]
+        return indices
+
+    def _finder(self) -> Callable[[Any], list[int]]:
+        """From a label to the choices that it may be, by the strictest test that finds any."""
+        texts, cells = list(map(describe, self.choices)), list(map(through_csv, self.choices))
+
+        def find(label: Any) -> list[int]:
+            label = None if is_blank(label) else label
+            label = label.item() if getattr(label, "shape", None) == () else label
+            text, cell, is_number = describe(label), through_csv(label), _is_number(label)
+            for same in (
+                lambda i: self.choices[i] is label,
+                lambda i: self._labels._texts[i] == repr(label),
+                lambda i: texts[i] == text,
+                lambda i: is_number and _is_number(self.choices[i]) and self.choices[i] == label,
+                lambda i: cells[i] == cell,
+            ):
+                if found := list(filter(same, range(self.count))):
+                    return found
+            return []
+
+        return find
+
+    @property
+    def blurred_by_csv(self) -> bool:
+        """Whether two labels, such as 1 and "1", would come back from a CSV file the same."""
+        return len(set(map(through_csv, self.choices))) < self.count
+
+    def settled_by(self, labels: Any, indices: Any) -> np.ndarray:
+        """`labels` (n,), with the choice at each of `indices` (n,) for one that looks like it."""
+
+        def settled(label: Any, index: Any) -> Any:
+            known = not is_blank(index) and index in range(self.count)
+            alike = known and through_csv(self.choices[int(index)]) == through_csv(label)
+            return self.choices[int(index)] if alike else label
+
+        return np.fromiter(map(settled, labels, indices), object)
+
+    def label(self, x: np.ndarray) -> Any:
+        if x != x:  # the point of a result that has found nothing
+            return math.nan
+        table = self._table.astype(x.dtype) if x.dtype.kind == "f" else self._table
+        if x not in table:
+            raise ValueError(f"{x} is {self.refusal()}")
+        return self.choices[np.argmax(table == x)]
+
+    def check_precision(self) -> None:
+        with np.errstate(over="ignore"):
+            narrow = self._table.astype(jax.dtypes.canonicalize_dtype(self._table.dtype))
+        if len(set(narrow)) < self.count or not np.allclose(narrow, self._table, atol=0):
+            raise ValueError(f"{self} is beyond {narrow.dtype} precision: {precision_remedy()}")
+
+
+class Discrete(Choice):
+    """One of some numbers, which the model sees in order and evenly spaced.
+
+    >>> jbo.spaces.Discrete([512, 64, 128])
+    Discrete([64, 128, 512])
+    """
+
+    def __init__(self, choices: Iterable[float]) -> None:
+        super().__init__(list(choices) if isinstance(choices, Set) else _plain(choices))
+        if not self.numeric:
+            raise TypeError(f"Discrete takes numbers, not {list(self.choices)}: use Categorical")
+        self._set(_labels=_Labels(sorted(self.choices)))
+
+
+class Categorical(Choice):
+    """One of some labels, of any type and in no order.
+
+    Unless all are numbers or all booleans, a trace holds the index; `jbo.labels` maps it back.
+
+    >>> jbo.spaces.Categorical(["relu", "gelu"])
+    Categorical(['relu', 'gelu'])
+    """
+
+    def __init__(self, choices: Iterable[Any]) -> None:
+        super().__init__(_plain(choices))
+
+    @property
+    def width(self) -> int:
+        return 1 if self.count <= 2 else self.count
+
+    def embed(self, unit: Array) -> Array:
+        # One-hot, scaled so that any two choices are 1 apart, as a range's ends are.
+        if self.count <= 2:
+            return self._index_at(unit).astype(unit.dtype)[..., None]
+        return jax.nn.one_hot(self._index_at(unit), self.count, dtype=unit.dtype) / math.sqrt(2)
+
+
+def _is_number(label: Any) -> bool:
+    return isinstance(label, numbers.Real)
+
+
+def _plain(choices: Any) -> Any:
+    return choices.tolist() if hasattr(choices, "tolist") else choices

@@ -1,0 +1,135 @@
+"""Files of every format open with every trial, and go on. Release 0.1.0 wrote those of format 1."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import jbo
+from jbo.host import _contents
+from jbo.loop import _state
+from tests.host import experiments
+from tests.host.experiments import NUM_TRIALS, SAMPLES, STATES, advanced, fresh
+
+NEWEST = 2
+each_version = pytest.mark.parametrize("version", [1, NEWEST])
+
+
+def contents(path):
+    """The manifest and the arrays, by NumPy alone."""
+    with np.load(path) as file:
+        manifest = json.loads(file["manifest"].item())
+        return manifest, {a["name"]: file[str(i)] for i, a in enumerate(manifest["arrays"])}
+
+
+def opened(name, version, like=None):
+    path = SAMPLES / f"{name}-{version}.npz"
+    assert contents(path)[0]["version"] == version
+    return jbo.load(path, like=fresh(like or name, seed=9))
+
+
+@each_version
+@pytest.mark.parametrize("name", STATES)
+def test_a_state_opens_whole_and_goes_on(name, version):
+    state, (_, saved) = opened(name, version), contents(SAMPLES / f"{name}-{version}.npz")
+    history = jbo.result(advanced(name, state, 3)).history
+    x, count = np.asarray(history.x[: NUM_TRIALS + 3]), NUM_TRIALS + 3
+    np.testing.assert_array_equal(x[:NUM_TRIALS], saved["table/x"][:NUM_TRIALS])
+    assert (history.status[:count] == jbo.Status.DONE).all()
+    assert len(np.unique(x, axis=0)) == count
+    truth = STATES[name][0](x)
+    np.testing.assert_allclose(history.value[:count], truth.value, atol=1e-6)
+    if name == "front":
+        np.testing.assert_allclose(history.constraints[:count], truth.constraints, atol=1e-6)
+        np.testing.assert_allclose(history.noise_variance[:count], 1e-4)
+    if name == "pool":
+        np.testing.assert_allclose(experiments.ROWS[history.index[:count]], x)
+    if name in ("kernels", "linear"):  # the model has the old trials to go by
+        assert history.value[NUM_TRIALS:count].min() < 0.01
+
+
+def reach(state):
+    """How far the next point is from the first, round which a flat objective keeps the region."""
+    x = jbo.result(advanced("trust-region", state, 1)).history.x
+    return np.abs(x[state.num_trials] - x[0]).max()
+
+
+@each_version
+def test_a_trust_region_keeps_its_size(version):
+    assert reach(opened("trust-region", version)) == pytest.approx(0.4 / 2**6, rel=1e-3)
+
+
+@each_version
+def test_a_stack_opens_whole_and_goes_on(version):
+    stack = opened("stack", version, like="trust-region")
+    assert (jbo.result(stack).history.status == jbo.Status.DONE).sum(axis=1).tolist() == [
+        14,
+        15,
+        16,
+    ]
+    for lane in range(3):
+        state = jax.tree.map(lambda leaf, lane=lane: leaf[lane], stack)
+        assert reach(state) == pytest.approx(0.4 / 2 ** (4 + lane), rel=1e-3)
+
+
+@each_version
+def test_a_study_opens_whole_and_goes_on(tmp_path, version):
+    path = shutil.copy(SAMPLES / f"labels-{version}.npz", tmp_path)
+    study = experiments.study(path)
+    table = study.result().history.to_pandas()
+    assert table.status.tolist() == ["done"] * 12 + ["failed", "cancelled", "pending", "pending"]
+    assert set(table.kind) == {"a", None, (64, 64)}
+    for row in table[:12].to_dict("records"):
+        assert row["value"] == pytest.approx(experiments.loss(row))
+        assert (row["aux.depth"], row["aux.curve_0"]) == (row["depth"], row["rate"])
+    first, _ = study.pending
+    study.cancel(15)
+    study = experiments.study(path)  # by now the file has today's format
+    study.tell(first, 9.0)
+    assert study.optimize(experiments.loss, budget=16).value <= table.value.min()
+    assert contents(path)[0]["version"] == NEWEST
+
+
+@pytest.mark.parametrize("name", STATES)
+def test_todays_files_have_the_samples_names_and_no_private_one(tmp_path, name):
+    jbo.save(tmp_path / "state", opened(name, 1))
+    (manifest, arrays), (sample, kept) = map(
+        contents, [tmp_path / "state", SAMPLES / f"{name}-{NEWEST}.npz"]
+    )
+    assert manifest["settings"].items() >= sample["settings"].items()
+    assert arrays.keys() >= {key for key in kept if not key.startswith("cache/")}
+    assert not any("/_" in key for key in [*arrays, *manifest["settings"]])
+    modules = jbo, jbo.spaces, jbo.kernels, jbo.models, jbo.features
+    public = {name for module in modules for name in module.__all__} | {"None", "True", "False"}
+    assert {text for text in manifest["settings"].values() if text[0].isupper()} <= public
+
+
+@each_version
+def test_a_new_column_and_a_new_layout_of_the_fit_lose_nothing(monkeypatch, version):
+    class Wider(_state.Table, kw_only=True):
+        cost: jax.Array
+
+    def empty_table(space, rows, *others, narrow=_state.empty_table):
+        return Wider(**vars(narrow(space, rows, *others)), cost=jax.numpy.ones(rows))
+
+    like = fresh("trust-region")
+    like = like.replace(table=Wider(**vars(like.table), cost=np.zeros(like.capacity)))
+    monkeypatch.setattr(_state, "empty_table", empty_table)
+    monkeypatch.setattr(_contents, "_CACHE_REVISION", -1)
+    state = jbo.load(SAMPLES / f"trust-region-{version}.npz", like=like)
+    monkeypatch.undo()
+    columns = vars(state.table).copy()
+    assert (columns.pop("cost") == 1).all()
+    state = state.replace(table=_state.Table(**columns))
+    assert reach(state) == pytest.approx(0.4 / 2**6, rel=1e-3)
+
+
+@pytest.mark.parametrize("features", [jax.numpy.tanh, jbo.features.Polynomial(1)])
+@each_version
+def test_other_features_are_still_refused(version, features):
+    strategy = experiments.linear(features).replace(num_initial=experiments.CAPACITY)
+    like = jbo.init(experiments.SQUARE, key=jax.random.key(0), capacity=1, strategy=strategy)
+    with pytest.raises(ValueError, match=r"does not match.*features"):
+        jbo.load(SAMPLES / f"plane-{version}.npz", like=like)

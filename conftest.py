@@ -19,8 +19,6 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
         jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
-    if jax.__version_info__ < (0, 11):  # later versions have no such switch, and need none
-        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
 @pytest.fixture(autouse=True)
@@ -65,5 +63,7 @@ def _release_programs():
 @pytest.fixture
 def reference_data():
     """Public data sets that are not ours to ship; docs/development.md lists them."""
-    folder = os.environ.get("JBO_DATA")
-    return Path(folder) if folder else pytest.skip("JBO_DATA is not set")
+    if named := os.environ.get("JBO_DATA"):
+        return Path(named)
+    beside = Path(__file__).parents[1] / "shared" / "data"
+    return beside if beside.is_dir() else pytest.skip("JBO_DATA is not set")

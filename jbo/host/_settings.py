@@ -13,7 +13,7 @@ from jbo.models._standardized import Standardizer
 from jbo.spaces._choices import describe
 from jbo.spaces._named import Named
 
-# Rename any of these classes or fields freely, but keep the words on the right.
+# The words on the right are the format's. To rename a class or field, give it its old word here.
 _CLASSES = {Named: "dict", Sum: "+", Product: "*", Function: "function", Standardizer: "given"}
 _FIELDS = {"_labels": "labels", "_standardizer": "standardization"}
 
@@ -55,7 +55,9 @@ def _children(node: Any) -> Iterator[tuple[str | None, Any]]:
 
 def _field_name(node: Any, name: str) -> str | None:
     """Our private fields follow from the public ones. A user's may not."""
-    return _FIELDS.get(name) if name.startswith("_") and _is_ours(type(node)) else name
+    if not _is_ours(type(node)):
+        return name
+    return _FIELDS.get(name, None if name.startswith("_") else name)
 
 
 def _function_name(function: Any) -> str:

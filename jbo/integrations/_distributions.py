@@ -40,7 +40,7 @@ class Axis:
 
     @property
     def meaning(self) -> Any:
-        """What must stay the same for a proposal or a memory to hold: the range, unless relative."""
+        """What a proposal or a memory depends on: the range, or `None` if relative."""
         return None if self.relative else self.distribution
 
     def to_optuna(self, x: Any, distribution: Any) -> Any:

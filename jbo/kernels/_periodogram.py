@@ -32,7 +32,7 @@ def _fundamental(x: Array, y: Array, mask: Array) -> Array:
     def power(cycles: Array) -> Array:
         return jnp.abs(jnp.sum(y * jnp.exp(2j * math.pi * cycles * x)))
 
-    grid = jnp.linspace(1, jnp.maximum(jnp.sum(mask) / 2 - 1, 2), 1024 * math.ceil(len(x) / 256))
+    grid = jnp.linspace(1, jnp.maximum(jnp.sum(mask) / 2 - 1, 2), 1024 * (1 + len(x) // 256))
     peak = grid[jnp.argmax(lax.map(power, grid, batch_size=1024))]
     multiples = np.repeat(np.arange(1, _MAX_MULTIPLE + 1), len(_OFFSETS))
     cycles = (peak + np.tile(_OFFSETS, _MAX_MULTIPLE)) / multiples

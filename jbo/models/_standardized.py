@@ -99,7 +99,8 @@ def _best_evidence(phi: Array, data: Dataset) -> tuple[Array, Array]:
     def profile(ratio: Array) -> tuple[Array, Array]:
         stretch = 1 + ratio * singular**2
         noise = (rest + jnp.sum(along**2 / stretch)) / count
-        return -(count * jnp.log(noise) + jnp.sum(jnp.log(stretch))) / 2, ratio * noise
+        doubt = (jnp.log(ratio / 20) / 10) ** 2  # a weak hyperprior, for data too few to choose
+        return -(count * jnp.log(noise) + jnp.sum(jnp.log(stretch)) + doubt) / 2, ratio * noise
 
     evidence, variance = jax.vmap(profile)(jnp.logspace(-2, 12, 57))
     return evidence.max(), variance[jnp.argmax(evidence)] * (y_size / phi_size) ** 2

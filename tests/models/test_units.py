@@ -68,3 +68,7 @@ def test_bumps_far_from_the_data_keep_their_scale():
 
     y = np.sin(6 * OTHER[:, 0]) + 0.05 * RNG.standard_normal(30)
     assert jbo.predict(posterior(bumps, OTHER, y), [1.8]).std < 3
+
+
+def test_one_observation_is_not_written_off_as_noise():
+    assert jbo.predict(posterior(Polynomial(1), [5], [2]), [5]).mean == pytest.approx(2, rel=0.1)

@@ -150,8 +150,9 @@ class Sampler(optuna.samplers.BaseSampler):
             meaning, proposed = proposal.get(name, (None, None))
             proposed = proposed if meaning == axis.meaning else None
             if name not in trial.params:  # it had no effect, so any value is true of it
-                drawn = axis.from_optuna(self._draw(trial, name, d), d)
-                x[name] = drawn if proposed is None else proposed
+                if proposed is None:
+                    proposed = axis.from_optuna(self._draw(trial, name, d), d)
+                x[name] = proposed
             elif (
                 proposed is not None
                 and axis.relative

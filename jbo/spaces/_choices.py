@@ -117,8 +117,9 @@ class Choice(Parameter):
         if table.dtype.kind != "f":
             return x
         # 0.3 is not 3 * 0.1, nor is the middle of every `linspace` 0.
-        gaps = np.abs(table[:, None] - table) + np.diag(np.full(self.count, np.inf))
-        room = np.minimum(gaps.min(axis=1), np.abs(table).max())
+        gaps = np.r_[np.inf, np.diff(np.sort(table)), np.inf]
+        to_neighbour = np.minimum(gaps[:-1], gaps[1:])[np.argsort(np.argsort(table))]
+        room = np.minimum(to_neighbour, np.abs(table).max())
         slack = np.minimum(1e-6 * np.abs(table) + 1e-12 * room, 1e-3 * room)
         close = jnp.abs(jnp.asarray(x)[..., None] - table) <= np.nan_to_num(slack)
         return jnp.where(close.any(axis=-1), self.value_of(jnp.argmax(close, axis=-1)), x)

@@ -1,6 +1,7 @@
 """Scrambled Sobol points, by index."""
 
 import functools
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +13,16 @@ _BITS = 12  # each run of 4,096 points is a net under a scramble of its own
 
 @functools.cache
 def _directions(dim: int) -> np.ndarray:
-    """The generator matrices' columns (bits, dim), with the most significant bit lowest."""
-    from scipy.stats import qmc  # slow to import, and not needed for regression
+    """The generator matrices' columns (bits, dim), with the most significant bit lowest.
+
+    They are Joe and Kuo's (2008), as SciPy has them. The file holds `_from_scipy(256)`.
+    """
+    stored = np.load(Path(__file__).with_name("sobol_directions.npy"))
+    return stored[:, :dim].astype(np.uint32) if dim <= stored.shape[1] else _from_scipy(dim)
+
+
+def _from_scipy(dim: int) -> np.ndarray:
+    from scipy.stats import qmc  # which takes a second
 
     engine, columns = qmc.Sobol(dim, scramble=False), []
     for bit in range(_BITS):

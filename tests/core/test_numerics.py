@@ -8,7 +8,7 @@ from jax.test_util import check_grads
 from scipy import integrate, optimize, spatial, special, stats
 
 from jbo._core import linalg, pareto
-from jbo._core.sobol import sobol
+from jbo._core.sobol import _directions, _from_scipy, sobol
 from jbo._core.solver import bfgs
 from jbo._core.special import log_cdf, log_improvement, log_unit_improvement
 
@@ -86,6 +86,11 @@ def test_sobol_points_are_a_net_and_uniform():
         jax.random.split(jax.random.key(1), 2000)
     )
     assert stats.kstest(np.ravel(firsts), "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("dim", [1, 6, 256, 257])
+def test_sobol_directions_are_scipys(dim):
+    np.testing.assert_array_equal(_directions(dim), _from_scipy(dim), strict=True)
 
 
 def volume_by_inclusion_exclusion(points):

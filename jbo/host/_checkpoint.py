@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbo._core.checks import check_type
+from jbo._core.compilation import program
 from jbo._core.pytree import take
 from jbo.host import _archive, _contents, _settings
 from jbo.host._lock import TAKING, Lock, lock_path
@@ -153,7 +154,7 @@ def _stacked_as(state: State, stack: tuple[int, ...]) -> State:
     return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, stack + leaf.shape), one)
 
 
-@jax.jit(static_argnums=(0, 2))
+@program(0, 2)
 def _per_state(function: Callable[..., Any], states: State, capacity: int | None = None) -> Any:
     """`function` of a state, or of each in a stack."""
     if states.num_trials.ndim:

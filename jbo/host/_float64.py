@@ -7,6 +7,7 @@ import numpy as np
 
 from jbo._core.checks import as_count
 from jbo._core.sizes import Sizes, padded_size
+from jbo._core.threads import one_blas_thread
 from jbo.loop._ask_tell import propose, settled
 from jbo.loop._records import Status, Trials
 from jbo.loop._state import State, init
@@ -39,5 +40,7 @@ def ask_lazily(
         sizes = sizes.replace(designing=design)
     # Unless `aux` was declared, the strategy is not given it, so that its arrival compiles nothing.
     given = state if aux else state.replace(table=state.table.replace(aux=None))
-    after, trials, _ = propose(given, count, sizes, index)
-    return settled(after.replace(table=after.table.replace(aux=state.table.aux)), state), trials
+    with one_blas_thread():
+        after, trials, _ = propose(given, count, sizes, index)
+        after = after.replace(table=after.table.replace(aux=state.table.aux))
+        return settled(after, state), trials

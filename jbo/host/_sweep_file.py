@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental.multihost_utils import broadcast_one_to_all
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import Literal
 
+from jbo._core.compilation import programs_in
 from jbo.host import _archive
 from jbo.host._checkpoint import resolved
 from jbo.host._lock import Lock
@@ -71,7 +72,5 @@ def _constants(jaxpr: Any) -> Iterator[Any]:
     atoms = [*(atom for equation in jaxpr.eqns for atom in equation.invars), *jaxpr.outvars]
     yield from (atom.val for atom in atoms if isinstance(atom, Literal))
     for equation in jaxpr.eqns:
-        for parameter in equation.params.values():
-            for inner in parameter if isinstance(parameter, tuple | list) else [parameter]:
-                if isinstance(inner, Jaxpr | ClosedJaxpr):
-                    yield from _constants(inner)
+        for inner in programs_in(equation):
+            yield from _constants(inner)

@@ -8,8 +8,10 @@ import numpy as np
 from jax import Array, lax
 
 from jbo._core.checks import as_array, as_count, is_concrete
+from jbo._core.compilation import program
 from jbo._core.pytree import take
 from jbo._core.sizes import Sizes
+from jbo._core.threads import one_blas_thread
 from jbo.loop._faults import Fault
 from jbo.loop._records import Outcome, Status, Trials, as_outcome, unfinished_in
 from jbo.loop._state import State, check_state, context_of, flagged, region_of, reported
@@ -29,8 +31,9 @@ def ask(state: State, n: int = 1) -> tuple[State, Trials]:
     ([0, 1], (2, 1))
     """
     check_state(state)
-    after, trials, _ = propose(state, as_count(n, "n"), Sizes.up_to(state.capacity))
-    return settled(after, state), trials
+    with one_blas_thread():
+        after, trials, _ = propose(state, as_count(n, "n"), Sizes.up_to(state.capacity))
+        return settled(after, state), trials
 
 
 def tell(state: State, ids: Any, outcome: Any) -> State:
@@ -153,7 +156,7 @@ def _aux_rows(aux: Any, columns: Any, n: int) -> Any:
     return jax.tree.map(rows, columns, structure.unflatten(leaves))
 
 
-@jax.jit(static_argnums=1)
+@program(1)
 def propose(
     state: State, count: int, sizes: Sizes, index: Any = None
 ) -> tuple[State, Trials, Proposal]:
@@ -174,7 +177,7 @@ def propose(
     return state, Trials(ids, x, index), said.replace(memory=None)
 
 
-@jax.jit
+@program()
 def _tell(state: State, ids: Array, outcome: Outcome) -> State:
     assert outcome.constraints is not None
     finite = jnp.isfinite(jnp.hstack([outcome.value, outcome.constraints])).all(axis=1)
@@ -186,12 +189,12 @@ def _tell(state: State, ids: Array, outcome: Outcome) -> State:
     return _write(state, ids, status=jnp.where(finite, Status.DONE, Status.FAILED), **fields)
 
 
-@jax.jit
+@program()
 def _cancel(state: State, ids: Array) -> State:
     return _write(*_pending_only(state, ids), status=jnp.full(len(ids), Status.CANCELLED))
 
 
-@jax.jit
+@program()
 def _observe(state: State, x: Any, outcome: Outcome, unfinished: Any) -> tuple[State, Array]:
     x = state.space.conform(x)
     outside = state.space.outside(x)
@@ -201,7 +204,7 @@ def _observe(state: State, x: Any, outcome: Outcome, unfinished: Any) -> tuple[S
     return replay(state, x, outcome, unfinished, inside, True), outside
 
 
-@jax.jit(static_argnums=5)
+@program(5)
 def replay(
     state: State, x: Any, outcome: Outcome, unfinished: Any, wanted: Array, rekey: bool
 ) -> State:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jbo._core.compilation import program
 from jbo.acquisitions._base import utility
 from jbo.learning import Models
 from jbo.loop._state import State, context_of
@@ -12,14 +13,14 @@ from jbo.strategies._bayes import BayesOpt
 from jbo.strategies._beliefs import BELIEF, Beliefs
 
 
-@jax.jit
+@program()
 def quantiles_at(models: Models, output: int, unit: Array, q: Array) -> Array:
     """An objective's quantiles (q, n) at `unit` (n, d)."""
     inputs = models.observations._space.embed(unit)
     return predict_values(models["objective"]._column(output), inputs, noisy=False).quantile(q)
 
 
-@jax.jit
+@program()
 def leave_one_out(models: Models, output: int, rows: Array, q: Array) -> Array:
     """The quantiles (rows, q) of each row's reading, given every other success."""
     model, seen = models["objective"]._column(output), models.observations
@@ -34,7 +35,7 @@ def leave_one_out(models: Models, output: int, rows: Array, q: Array) -> Array:
     return lax.map(held_out, rows)[..., 0]
 
 
-@jax.jit
+@program()
 def acquisition_at(state: State, models: Models, unit: Array) -> Array:
     """The scores (n,) of `unit` (n, d); logarithmic ones as shares of the greatest."""
     if not isinstance(state.strategy, BayesOpt):

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jbo._core import pareto
 from jbo._core.checks import as_array, as_float, check_type, is_concrete
+from jbo._core.compilation import program
 from jbo._core.pytree import Pytree, take
 from jbo._core.statistics import is_feasible
 from jbo.loop._records import History, Status
@@ -89,7 +90,7 @@ class Result(Pytree, kw_only=True):
         return f"Result(value={self.value}, x={self.x})"
 
 
-@jax.jit(static_argnums=(3, 4))
+@program(3, 4)
 def _hypervolume(
     value: Array, on_front: Array, reference: Array, maximize: tuple[bool, ...], size: int
 ) -> Array:
@@ -124,7 +125,7 @@ def point_at(state: State, row: Array, found: Array) -> Any:
     return jax.tree.map(lambda v: jnp.where(found, v, jnp.nan) if v.dtype.kind == "f" else v, x)
 
 
-@jax.jit
+@program()
 def _result(state: State) -> Result:
     if state.num_trials.ndim:
         return jax.vmap(_result)(state)

@@ -9,8 +9,10 @@ import numpy as np
 from jax import Array, lax
 
 from jbo._core.checks import as_count, is_concrete
+from jbo._core.compilation import is_long, is_outermost_on_cpu, program
 from jbo._core.pytree import Pytree, as_pytree, static, take, unshared
 from jbo._core.sizes import Sizes
+from jbo._core.threads import one_blas_thread
 from jbo.learning import Models
 from jbo.loop._ask_tell import propose, settled, tell
 from jbo.loop._records import Outcome, Status, Trials, as_outcome
@@ -75,8 +77,22 @@ def run(
     objective = _objective(fn, args, has_key)
     sizes = Sizes.up_to(state.capacity, pending=pending).replace(records=record is not None)
     record = record and as_pytree(record)
-    after, trace = _scan(objective, state, record, num_steps, batch_size, sizes)
-    return settled(after, state), trace
+    arguments = objective, state, record, num_steps, batch_size, sizes
+    if is_outermost_on_cpu() and _is_dear(objective, state):  # it keeps the user's threads too
+        after, trace = _scan.thorough(*arguments)
+        return settled(after, state), trace
+    # The effort is that of filling the state, so that a run in parts rounds as a whole one does.
+    scan = _scan.jitted(*arguments, calls=state.capacity / max(num_steps * batch_size, 1))
+    with one_blas_thread():
+        after, trace = scan(*arguments)
+        return settled(after, state), trace
+
+
+def _is_dear(objective: "_Objective", state: State) -> bool:
+    """Of the user's code we must expect long loops, and dearer arithmetic than our own."""
+    return is_long(
+        10 * state.capacity * _evaluate_anywhere.work(objective, state.space, turns=10**5)
+    )
 
 
 def _check_room(state: State, needed: Any) -> None:
@@ -174,7 +190,7 @@ def _optimize(
         raise ValueError(f"budget={budget} must be a multiple of batch_size={batch_size}")
     space = unshared(as_space(space))
     space.check_precision()
-    like = _evaluate_anywhere.eval_shape(objective, space)
+    like = _evaluate_anywhere.trace(objective, space).out_info
     if like.value.ndim > 1 or like.value.size == 0:
         raise ValueError(
             f"fn must return a scalar, or a vector of objectives, not shape {like.value.shape}"
@@ -192,12 +208,12 @@ def _optimize(
     return result(run(objective, state, num_steps=budget // batch_size, batch_size=batch_size)[0])
 
 
-@jax.jit
+@program()
 def _evaluate_anywhere(objective: _Objective, space: Space) -> Outcome:
     return objective(space.decode(jnp.zeros(space.dim), jnp.zeros((), int)), jax.random.key(0))
 
 
-@jax.jit(static_argnums=(3, 4))
+@program(3, 4)
 def _scan(
     objective: _Objective, state: State, record: Any, num_steps: int, batch_size: int, sizes: Sizes
 ) -> tuple[State, Any]:

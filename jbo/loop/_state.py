@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jbo._core.checks import as_count, as_key, check_size, check_type, is_concrete
+from jbo._core.compilation import program
 from jbo._core.pytree import Pytree, static, take, unshared, with_float_settings
 from jbo._core.sizes import Sizes
 from jbo.loop._faults import Fault, raise_errors, warn_if_broken
@@ -95,7 +96,7 @@ def _directions(maximize: Any, count: int) -> tuple[bool, ...]:
     return tuple(map(bool, flags))
 
 
-@jax.jit(static_argnums=(4, 5, 6))
+@program(4, 5, 6)
 def _first_state(
     space: Space,
     strategy: Strategy,
@@ -159,7 +160,7 @@ def resize(state: State, capacity: int) -> State:
     return _resize(state, capacity).replace(space=state.space)
 
 
-@jax.jit(static_argnums=1)
+@program(1)
 def _resize(state: State, capacity: int) -> State:
     table, old = emptied(state, capacity).table, state.table
     resized = flagged(state, Fault.FULL, state.num_trials > capacity).replace(

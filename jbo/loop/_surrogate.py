@@ -9,6 +9,7 @@ from jax import Array
 
 from jbo._core import statistics
 from jbo._core.checks import is_concrete
+from jbo._core.compilation import program
 from jbo.learning import Models
 from jbo.learning._learner import memories_in
 from jbo.loop._faults import ADVICE, not_finite
@@ -65,7 +66,7 @@ def refitted(state: State) -> Models:
     return models
 
 
-@jax.jit
+@program()
 def _refitted(state: State) -> Models:
     status = jnp.where(state.table.status == Status.FAILED, Status.CANCELLED, state.table.status)
     return fitted_to(state.replace(table=state.table.replace(status=status)))
@@ -80,7 +81,7 @@ def fitted_to(state: State) -> Models:
     return learner.fit(observations, memories[0], steps=_FIT_STEPS)[0]
 
 
-@jax.jit
+@program()
 def _recommend(state: State, models: Models) -> Any:
     x, done = state.space.embed(state.table.unit), state.table.status == Status.DONE
     eligible, readings = done, state.table.constraints

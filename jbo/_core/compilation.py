@@ -1,0 +1,94 @@
+"""How much effort the CPU's compiler is asked for.
+
+Unoptimised code compiles three times as fast and runs four times as slowly, so it wins for short
+work. The choice is made from the program alone, never from a clock, so that a seed reproduces.
+"""
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+from jax.extend.core import ClosedJaxpr, Jaxpr, get_opaque_trace_state
+
+_WORTH_OPTIMIZING = 4e9  # numbers written; about where the two costs balance
+_CALLS = 16  # that a compilation is taken to serve
+_TURNS = 6  # of one of our solvers' loops
+
+# Before JAX 0.11, the newer emitters take twice as long to give slower code.
+_THOROUGH = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+_QUICK = _THOROUGH | {"xla_backend_optimization_level": 0}
+
+with jax.core.eval_context():
+    _OUTERMOST = get_opaque_trace_state()
+
+
+class Program:
+    """`jax.jit(function)`, optimised only if its work repays the wait.
+
+    Under a transformation it is a plain `jit`, since only the outermost one may have options.
+    """
+
+    def __init__(self, function: Callable[..., Any], static_argnums: Any = ()) -> None:
+        jit = functools.partial(jax.jit, function, static_argnums=static_argnums)
+        self._plain = jit()
+        self._quick, self._thorough = jit(compiler_options=_QUICK), jit(compiler_options=_THOROUGH)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.jitted(*args)(*args)
+
+    def jitted(self, *args: Any, calls: float = _CALLS) -> Any:
+        """The `jit` that suits this many calls with `args`."""
+        if not is_outermost_on_cpu():
+            return self._plain
+        return self._thorough if is_long(calls * self.work(*args)) else self._quick
+
+    @property
+    def thorough(self) -> Any:
+        return self._thorough if is_outermost_on_cpu() else self._plain
+
+    def trace(self, *args: Any) -> Any:
+        return self._plain.trace(*args)
+
+    def work(self, *args: Any, turns: int = _TURNS) -> float:
+        """About how many numbers a call writes, if each `while_loop` takes `turns`."""
+        return _work(self.trace(*args).jaxpr.jaxpr, turns)
+
+
+def program(*static_argnums: int) -> Callable[[Callable[..., Any]], Program]:
+    return functools.partial(Program, static_argnums=static_argnums)
+
+
+def is_outermost_on_cpu() -> bool:
+    return get_opaque_trace_state() == _OUTERMOST and jax.default_backend() == "cpu"
+
+
+def is_long(work: float) -> bool:
+    return work > _WORTH_OPTIMIZING
+
+
+def programs_in(equation: Any) -> Iterator[Any]:
+    """The branches, bodies and calls of one equation."""
+    for parameter in equation.params.values():
+        for inner in parameter if isinstance(parameter, tuple | list) else [parameter]:
+            if isinstance(inner, Jaxpr | ClosedJaxpr):
+                yield inner
+
+
+_counted: weakref.WeakKeyDictionary[Any, dict[int, float]] = weakref.WeakKeyDictionary()
+
+
+def _work(jaxpr: Any, turns: int) -> float:
+    def of(equation: Any) -> float:
+        inner = [_work(part, turns) for part in programs_in(equation)]
+        if not inner:
+            return sum(math.prod(getattr(out.aval, "shape", ())) for out in equation.outvars)
+        repeats = {"scan": equation.params.get("length"), "while": turns}
+        return repeats.get(equation.primitive.name, 1) * max(inner)
+
+    known = _counted.setdefault(jaxpr, {})
+    if turns not in known:
+        known[turns] = sum(map(of, jaxpr.eqns))
+    return known[turns]

@@ -14,7 +14,7 @@ import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, get_opaque_trace_state
 
 _WORTH_OPTIMIZING = 4e9  # numbers written; about where the two costs balance
-_CALLS = 16  # that a compilation is taken to serve
+_CALLS = 64  # that a compilation is taken to serve
 _TURNS = 6  # of one of our solvers' loops
 
 # Before JAX 0.11, the newer emitters take twice as long to give slower code.

@@ -8,15 +8,16 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from jbo._core.checks import as_count, as_float
-from jbo._core.sizes import padded_size
 from jbo.host._archive import is_key
-from jbo.host._float64 import ask_lazily, first_state, in_float64
+from jbo.host._asker import Asker
+from jbo.host._float64 import capacity_for, first_state, in_float64
 from jbo.host._narrowing import in_jax_precision
 from jbo.host._progress import progress_bar
 from jbo.host._study_file import StudyFile, with_aux
@@ -76,10 +77,10 @@ class Study:
     ) -> None:
         self._space = as_space(space)
         self._identity: str | None = uuid.uuid4().hex
+        self._declares_aux = aux_like is not None
         self._start_threading()
         problem: Any = {"num_objectives": num_objectives, "num_constraints": num_constraints}
         problem |= {"maximize": maximize, "aux_like": _as_aux(aux_like)}
-        self._declares_aux = aux_like is not None
         with in_float64():
             self._state = first_state(self._space, seed, strategy, **problem)
             self._file = None if checkpoint is None else StudyFile(checkpoint)
@@ -89,11 +90,12 @@ class Study:
     def _start_threading(self) -> None:
         self._mutex = threading.Condition()  # re-entrant
         self._running: set[int] = set()  # the trials that `optimize` has in hand, on any thread
+        self._asker = Asker(aux=self._declares_aux)
 
     def __getstate__(self) -> dict[str, Any]:
         # Outside `in_float64`, JAX would narrow its arrays as it copies them.
         state = jax.tree.map(lambda leaf: leaf if is_key(leaf) else np.array(leaf), self._state)
-        own = {k: v for k, v in vars(self).items() if k not in ("_mutex", "_running")}
+        own = {k: v for k, v in vars(self).items() if k not in ("_mutex", "_running", "_asker")}
         return own | {"_state": state, "_file": None}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
@@ -108,7 +110,8 @@ class Study:
         """`n` points to try at once; fewer if a finite space runs out."""
         n = as_count(n, "n")
         with self._changing():
-            state, trials = ask_lazily(self._with_room(n), n, aux=self._declares_aux)
+            state = self._with_room(n)
+            state, trials = self._asker.ask(state, n, None, partial(_grown, state))
             ids = [i for i in np.asarray(trials.id).tolist() if i >= 0]
             if not ids:
                 raise _ExhaustedError(
@@ -277,7 +280,7 @@ class Study:
 
     def _with_room(self, count: int) -> State:
         state, needed = self._state, int(self._state.num_trials) + count
-        return state if needed <= state.capacity else resize(state, padded_size(needed))
+        return state if needed <= state.capacity else resize(state, capacity_for(needed))
 
     def _pending_id(self, trial: Trial | int) -> int:
         number = as_count(
@@ -308,6 +311,12 @@ class Study:
     def _origin(self, row: int) -> tuple[str | None, str]:
         cells = (np.asarray(column)[row] for column in jax.tree.leaves(self._state.table.x))
         return self._identity, b"".join(cell.tobytes() for cell in cells).hex()
+
+
+def _grown(state: State, capacity: int) -> State:
+    """`resize`, with a `tell` that changes nothing, so that both are compiled."""
+    state, outcome = resize(state, capacity), Outcome(np.full(len(state.maximize), np.nan))
+    return tell(state, -1, outcome)
 
 
 def _as_aux(aux: Any) -> Any:

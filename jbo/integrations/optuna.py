@@ -3,6 +3,7 @@
 import threading
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,12 +13,13 @@ from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial
 
 from jbo._core.checks import as_count, check_type
-from jbo.host._float64 import ask_lazily, first_state, in_float64
+from jbo.host._asker import Asker
+from jbo.host._float64 import first_state, in_float64
 from jbo.integrations._distributions import Axis, axes_of, value_at
 from jbo.integrations._outcomes import constraint_names, outcomes_of
 from jbo.loop._ask_tell import replay
 from jbo.loop._records import Outcome, Status
-from jbo.loop._state import State, with_rows_of
+from jbo.loop._state import State
 from jbo.strategies import Strategy
 
 __all__ = ["Sampler"]
@@ -46,6 +48,7 @@ class Sampler(optuna.samplers.BaseSampler):
         self._seed = fresh if seed is None else as_count(seed, "seed", minimum=0)
         self._strategy = strategy
         self._mutex = threading.Lock()
+        self._asker = Asker()
         self._proposals: dict[tuple[str, int], dict[str, tuple[Any, Any]]] = {}
         self._memories: dict[tuple[str, int], tuple[Any, Any]] = {}  # each with its problem
 
@@ -71,11 +74,12 @@ class Sampler(optuna.samplers.BaseSampler):
                 return {}
             # Under Hyperband, `study` is one bracket, which its first trial tells from the others.
             bracket = study.study_name, trials[0].number
-            state, problem = self._state_of(study, trials, trial, axes)
+            state_of = partial(self._state_of, study, trials, trial, axes)
+            state, problem = state_of(0)
             last_problem, memory = self._memories.get(bracket, (None, None))
             if last_problem == problem:
-                state = state.replace(memory=with_rows_of(state.memory, memory))
-            state, asked = ask_lazily(state, 1, trial.number)
+                state = state.replace(memory=jax.tree.map(_at_size, state.memory, memory))
+            state, asked = self._asker.ask(state, 1, trial.number, lambda size: state_of(size)[0])
             self._memories[bracket] = problem, state.memory
             proposal = {name: (axis.meaning, asked.x[name].item()) for name, axis in axes.items()}
             self._proposals[study.study_name, trial.number] = proposal
@@ -112,6 +116,7 @@ class Sampler(optuna.samplers.BaseSampler):
         trials: Sequence[FrozenTrial],
         current: FrozenTrial,
         axes: dict[str, Axis],
+        capacity: int,
     ) -> tuple[State, Any]:
         """Each trial keeps its row from one call to the next, because a memory may refer to it."""
         trials = trials[:-1] if trials[-1].number == current.number else trials
@@ -121,7 +126,7 @@ class Sampler(optuna.samplers.BaseSampler):
             {name: axis.parameter for name, axis in axes.items()},
             self._seed,
             self._strategy,
-            len(trials) + 1,
+            max(len(trials) + 1, capacity),
             maximize=maximize,
             num_objectives=len(maximize),
             num_constraints=len(limits),
@@ -168,3 +173,10 @@ class Sampler(optuna.samplers.BaseSampler):
             else:
                 x[name] = axis.from_optuna(trial.params[name], d)
         return None if None in x.values() else x
+
+
+def _at_size(blank: Any, old: Any) -> Any:
+    """A memory's leaf with as many rows as `blank`. By NumPy, which has nothing to compile."""
+    if blank.shape == old.shape:
+        return old
+    return np.concatenate([old, np.asarray(blank)[len(old) :]])[: len(blank)]

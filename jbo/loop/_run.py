@@ -90,9 +90,8 @@ def run(
 
 def _is_dear(objective: "_Objective", state: State) -> bool:
     """Of the user's code we must expect long loops, and dearer arithmetic than our own."""
-    return is_long(
-        10 * state.capacity * _evaluate_anywhere.work(objective, state.space, turns=10**5)
-    )
+    work = _evaluate_anywhere.work(objective, state.space, turns=10**5)
+    return is_long(10 * state.capacity * work)
 
 
 def _check_room(state: State, needed: Any) -> None:

@@ -81,7 +81,7 @@ def init(
     strategy, key = with_float_settings(unshared(strategy)), as_key(key)
     state = _first_state(space, strategy, key, aux_like, directions, num_constraints, capacity)
     with jax.ensure_compile_time_eval():  # so that `run`, even under jit, sees nothing is pending
-        status = jnp.asarray(np.zeros(capacity, np.int32))
+        status = jax.device_put(np.zeros(capacity, np.int32))
     # The user's own space, whose bounds have not been narrowed.
     return state.replace(space=space, table=state.table.replace(status=status))
 

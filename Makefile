@@ -2,9 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-# On small matrices its threads cost more than they save.
-export OPENBLAS_NUM_THREADS ?= 1
-
 .PHONY: demo test lint docs benchmarks
 
 demo: $(VENV)/.plot

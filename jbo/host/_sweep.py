@@ -1,4 +1,4 @@
-"""Many runs of one function, a chunk at a time, over every device."""
+"""Many runs of one function, a chunk at a time, over every device or core."""
 
 import math
 import os
@@ -8,20 +8,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jax.experimental import multihost_utils
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax import Array
 
-from jbo._core.checks import MAX_BYTES, as_count, check_size, is_concrete
+from jbo._core.checks import MAX_BYTES, check_size, is_concrete
 from jbo._core.pytree import Pytree, as_pytree, take, with_float_settings
-from jbo.host._archive import is_key, to_host
+from jbo.host._archive import is_key
+from jbo.host._dealer import Dealer, trace_one, without_keys
 from jbo.host._progress import progress_bar
 from jbo.host._sweep_file import SweepFile
 from jbo.loop._state import State, reported
-
-_MAX_LANES = 1024  # runs on one device at once
-_CPU_CHUNK_BYTES = 2**23
-_CPU_CHUNKS = 16  # or more, so that the bar moves and a crash loses little
 
 
 def sweep(
@@ -35,8 +30,8 @@ def sweep(
 ) -> Any:
     """`jax.vmap(fn)(inputs)`, compiled once and run over `devices`, `chunk_size` runs at a time.
 
-    `inputs` is any pytree whose leaves share a leading axis. Results gather in host memory. With
-    `checkpoint`, a directory, finished chunks are kept there and not run again.
+    `inputs` is any pytree whose leaves share a leading axis. On a CPU every core is used. Results
+    gather in host memory. With `checkpoint`, a directory, finished chunks are not run again.
 
     >>> jbo.sweep(lambda run: run["a"] * run["b"], jbo.grid(a=[1, 2], b=[10, 100])).tolist()
     [10, 100, 20, 200]
@@ -46,8 +41,9 @@ def sweep(
     fn, inputs = as_pytree(fn), _as_inputs(inputs)
     total = len(jax.tree.leaves(inputs)[0])
     one_input = jax.tree.map(lambda leaf: _spec(leaf.shape[1:], leaf.dtype), inputs)
-    one_output = _call.eval_shape(fn, one_input)
-    blank = jax.eval_shape(_without_keys, one_output)
+    traced = trace_one(fn, one_input)
+    one_output = traced.out_info
+    blank = jax.eval_shape(without_keys, one_output)
     run_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(blank))
     if total * run_bytes > MAX_BYTES:
         raise ValueError(
@@ -60,15 +56,13 @@ def sweep(
     if not devices:
         raise ValueError("devices is empty")
     input_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(one_input))
-    lanes, per_device = _chunking(total, devices, chunk_size, max(run_bytes + input_bytes, 1))
-    file = None
-    if checkpoint is not None:
-        file = SweepFile(checkpoint, _call.trace(fn, one_input), (fn, inputs))
+    dealer = Dealer(fn, traced, devices, total, chunk_size, max(run_bytes + input_bytes, 1))
+    file = None if checkpoint is None else SweepFile(checkpoint, traced, (fn, inputs))
     start = file.resume(results) if file else 0
     with progress_bar(progress, total=total, initial=start, unit="run") as bar:
         while start < total:
-            stop = min(start + per_device * len(devices), total)
-            chunk = _run_chunk(fn, take(inputs, slice(start, stop)), devices, lanes)
+            stop = min(start + dealer.chunk_size, total)
+            chunk = dealer.run(take(inputs, slice(start, stop)))
             for whole, part in zip(results, chunk, strict=True):
                 whole[start:stop] = part
             if file:
@@ -134,75 +128,6 @@ def _as_inputs(inputs: Any) -> Any:
 def _spec(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(
         shape, jax.dtypes.canonicalize_dtype(dtype, allow_extended_dtype=True)
-    )
-
-
-def _chunking(
-    total: int, devices: list[Any], chunk_size: int | None, run_bytes: int
-) -> tuple[int, int]:
-    """The runs that a device has room for, and how many it is given."""
-    share = max(1, math.ceil(total / len(devices)))
-    if chunk_size is not None:
-        lanes = min(
-            math.ceil(as_count(chunk_size, "chunk_size") / len(devices)),
-            1 << (share - 1).bit_length(),
-        )
-        return lanes, lanes
-    if devices[0].platform != "cpu":
-        lanes = math.ceil(share / math.ceil(share / _MAX_LANES))
-        return lanes, lanes
-    lanes = min(max(_CPU_CHUNK_BYTES // run_bytes, 1), _MAX_LANES)
-    return lanes, min(lanes, max(math.ceil(share / _CPU_CHUNKS), 8))
-
-
-def _run_chunk(fn: Any, inputs: Any, devices: list[Any], lanes: int) -> list[np.ndarray]:
-    count, width = len(jax.tree.leaves(inputs)[0]), len(devices)
-    slots = np.arange(lanes * width).reshape(lanes, width).T.ravel()  # dealt round the devices
-    mesh = Mesh(np.array(devices), ("runs",), axis_types=(AxisType.Auto,))
-    counts = (slots < count).reshape(width, lanes).sum(axis=1, dtype=np.int32)
-    padded = take(inputs, np.minimum(slots, count - 1))
-    outputs = _mapped(
-        fn, *jax.device_put((padded, counts), NamedSharding(mesh, PartitionSpec("runs"))), mesh
-    )
-    if mesh.is_multi_process:
-        outputs = multihost_utils.process_allgather(outputs, tiled=True)
-    return [to_host(leaf)[np.argsort(slots)[:count]] for leaf in outputs]
-
-
-@jax.jit
-def _call(fn: Any, one_input: Any) -> Any:
-    return fn(one_input)
-
-
-def _without_keys(tree: Any) -> list[Array]:
-    return [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(tree)]
-
-
-@jax.jit(static_argnums=3)
-def _mapped(fn: Any, inputs: Any, counts: Array, mesh: Mesh) -> list[Array]:
-    def on_device(fn: Any, inputs: Any, count: Array) -> list[Array]:
-        def one(item: Any) -> list[Array]:
-            return _without_keys(_call(fn, item))
-
-        if mesh.devices[0].platform != "cpu":
-            return jax.vmap(one)(inputs)
-
-        # On a CPU, runs are faster in turn: each stays in cache and stops its solvers early.
-        def step(i: Array, outputs: list[Array]) -> list[Array]:
-            return [
-                out.at[i].set(new) for out, new in zip(outputs, one(take(inputs, i)), strict=True)
-            ]
-
-        lanes = len(jax.tree.leaves(inputs)[0])
-        blank = [
-            jnp.zeros((lanes, *s.shape), s.dtype) for s in jax.eval_shape(one, take(inputs, 0))
-        ]
-        return lax.fori_loop(0, count[0], step, blank)
-
-    runs = PartitionSpec("runs")
-    specs = (PartitionSpec(), runs, runs)
-    return jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=runs, check_vma=False)(
-        fn, inputs, counts
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import jbo
-from jbo.host import _sweep
+from jbo.host._dealer import Dealer
 
 
 def draw(run):
@@ -127,15 +127,15 @@ def test_a_checkpoint_resumes_and_refuses_another_experiment(tmp_path, monkeypat
         inner = jax.jit(lambda i: jnp.asarray(table)[i])
         return lambda i: jax.lax.cond(i < 0, lambda i: 0.0, inner, i)
 
-    table, chunks, run_chunk = np.arange(5000.0), [], _sweep._run_chunk
+    table, chunks, run = np.arange(5000.0), [], Dealer.run
 
-    def interrupted(fn, inputs, *rest):
+    def interrupted(dealer, inputs):
         chunks.append(inputs.tolist())
         if len(chunks) == 2:
             raise KeyboardInterrupt
-        return run_chunk(fn, inputs, *rest)
+        return run(dealer, inputs)
 
-    monkeypatch.setattr(_sweep, "_run_chunk", interrupted)
+    monkeypatch.setattr(Dealer, "run", interrupted)
     with pytest.raises(KeyboardInterrupt):
         jbo.sweep(look_up_in(table), np.arange(5), chunk_size=2, checkpoint=tmp_path)
     assert jbo.sweep(look_up_in(table), np.arange(5), checkpoint=tmp_path).tolist() == [
@@ -179,5 +179,5 @@ def test_refusals(call, message):
 
 def test_format_1_opens(tmp_path, monkeypatch):
     folder = shutil.copytree(Path(__file__).parent / "samples" / "sweep-1", tmp_path / "sweep")
-    monkeypatch.delattr(_sweep, "_run_chunk")  # every result must come from the files
+    monkeypatch.delattr(Dealer, "run")  # every result must come from the files
     assert jbo.sweep(jnp.square, range(5), checkpoint=folder).tolist() == [0, 1, 4, 9, 16]

@@ -30,6 +30,7 @@ class Sizes(Pytree):
     pending: tuple[int, ...] = static()  # points in flight that are allowed for
     designing: int | None = static(default=None)  # a design of this size is known to be unfinished
     records: bool = static(default=False)  # the step's models are wanted, at one size
+    whole_run: bool = static(default=False)  # from an empty table to a full one
 
     @classmethod
     def up_to(cls, capacity: int, *, pending: bool = True) -> Self:
@@ -42,6 +43,11 @@ class Sizes(Pytree):
     def exactly(cls, capacity: int, num_pending: int) -> Self:
         """For a state on the host, whose counts are known."""
         return cls((capacity,), (num_pending and padded_size(num_pending, 8, 4),))
+
+    @property
+    def step_rows(self) -> tuple[int, ...]:
+        """Most of a whole run's work is in its last two stages, so the others are not compiled."""
+        return self.rows[-2:] if self.whole_run else self.rows
 
     @property
     def rare_rows(self) -> tuple[int, ...]:

@@ -76,7 +76,17 @@ def run(
         pending = Status.PENDING in status
     objective = _objective(fn, args, has_key)
     sizes = Sizes.up_to(state.capacity, pending=pending).replace(records=record is not None)
-    record = record and as_pytree(record)
+    return _run(objective, state, record and as_pytree(record), num_steps, batch_size, sizes)
+
+
+def _run(
+    objective: "_Objective",
+    state: State,
+    record: Any,
+    num_steps: int,
+    batch_size: int,
+    sizes: Sizes,
+) -> tuple[State, Any]:
     arguments = objective, state, record, num_steps, batch_size, sizes
     if is_outermost_on_cpu() and _is_dear(objective, state):  # it keeps the user's threads too
         after, trace = _scan.thorough(*arguments)
@@ -166,8 +176,6 @@ class _Objective(Pytree):
 
 
 def _objective(fn: Callable[..., Any], args: Any, has_key: bool) -> _Objective:
-    if isinstance(fn, _Objective):  # from `minimize`
-        return fn
     if not callable(fn):
         raise TypeError(f"fn must be a function of one point, not {fn!r:.80}")
     if not isinstance(args, tuple | list):
@@ -204,7 +212,8 @@ def _optimize(
         num_constraints=0 if like.constraints is None else like.constraints.size,
         aux_like=jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like.aux),
     )
-    return result(run(objective, state, num_steps=budget // batch_size, batch_size=batch_size)[0])
+    sizes = Sizes.up_to(budget, pending=False).replace(whole_run=True)
+    return result(_run(objective, state, None, budget // batch_size, batch_size, sizes)[0])
 
 
 @program()

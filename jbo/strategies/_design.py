@@ -42,7 +42,7 @@ def after_design(
     if sizes.designing == size:
         return from_design
     streams = any(memory.streamed is not None for memory in memories_in(context.memory))
-    stages = sizes.rows[-1:] if streams else sizes.rows
+    stages = sizes.rows[-1:] if streams else sizes.step_rows
 
     def stage(rows: int) -> tuple[Proposal, Any]:
         if rows == 0:

@@ -19,7 +19,7 @@ def diagonal(matrix: Array) -> Array:
 
 def solve_lower(root: Array, b: Array) -> Array:
     """`root⁻¹ b`, for a lower-triangular `root`."""
-    if b.ndim == 2 and b.shape[1] > 2 * len(root):  # a product is four times as fast as a solve
+    if b.ndim == 2 and b.shape[1] > 8 * len(root):  # a product can be four times as fast
         return dot(solve_triangular(root, jnp.eye(len(root)), lower=True), b)
     return solve_triangular(root, b, lower=True)
 
@@ -80,7 +80,8 @@ def _energy_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     energy, root, whitened = _energy_terms(*primals)
     inverse_root = solve_lower(root, jnp.eye(len(root)))
     alpha = dot(whitened, inverse_root)
-    slope = (dot(inverse_root.T, inverse_root) - jnp.outer(alpha, alpha)) / 2
+    inverse = solve_triangular(root, inverse_root, lower=True, trans="T").T
+    slope = (inverse - jnp.outer(alpha, alpha)) / 2
     return energy, jnp.sum(slope * tangents[0]) + dot(alpha, tangents[1])
 
 
@@ -98,11 +99,15 @@ def squared_distances(a: Array, b: Array, scale: Array) -> Array:
         squared = lengths - 2 * dot(a, b.T)
         zero = squared - lax.stop_gradient(squared)  # which keeps its curvature
         return jnp.where(squared > 4 * jnp.finfo(a.dtype).eps * lengths, squared, zero)
-    if (a is b or len(a) < 32) and len(a) * b.size <= 2**25:  # the shapes that get differentiated
+    # The next two are the shapes that get differentiated. Rows go last, where they vectorise.
+    if a is b and len(a) * b.size <= 2**25:
         # Any unit near the data's own keeps the squares in range; a fit's steps all share it.
         unit = lax.stop_gradient(jnp.max(jnp.abs(b), axis=0, initial=0))
         unit = jnp.where(unit > 0, unit, 1)
-        return dot(((a[:, None] - b) / unit) ** 2, (unit / scale) ** 2)
+        squares = ((a.T[:, :, None] - b.T[:, None]) / unit[:, None, None]) ** 2
+        return dot((unit / scale) ** 2, squares.reshape(dim, len(a) ** 2)).reshape(len(a), len(a))
+    if len(a) < 32 and len(a) * b.size <= 2**25:
+        return jnp.sum(((a[:, :, None] - b.T) * (1 / scale[:, None])) ** 2, axis=1)
     zeros = jnp.zeros_like(dot(a / scale, b.T))  # with the result's dtype and sharding
     columns = dot(jnp.eye(dim, dtype=b.dtype), b.T)  # stored, where `b.T` is read with strides
     # Unrolled, this fuses with the kernel. On a CPU, a sum over an axis takes ten times as long.

@@ -18,8 +18,8 @@ _CALLS = 64  # that a compilation is taken to serve
 _TURNS = 6  # of one of our solvers' loops
 
 # Before JAX 0.11, the newer emitters take twice as long to give slower code.
-_THOROUGH = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-_QUICK = _THOROUGH | {"xla_backend_optimization_level": 0}
+_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+QUICK, THOROUGH = ({**_EMITTERS, "xla_backend_optimization_level": level} for level in (0, 3))
 
 with jax.core.eval_context():
     _OUTERMOST = get_opaque_trace_state()
@@ -34,7 +34,7 @@ class Program:
     def __init__(self, function: Callable[..., Any], static_argnums: Any = ()) -> None:
         jit = functools.partial(jax.jit, function, static_argnums=static_argnums)
         self._plain = jit()
-        self._quick, self._thorough = jit(compiler_options=_QUICK), jit(compiler_options=_THOROUGH)
+        self._quick, self._thorough = jit(compiler_options=QUICK), jit(compiler_options=THOROUGH)
 
     def __call__(self, *args: Any) -> Any:
         return self.jitted(*args)(*args)

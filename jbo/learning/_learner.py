@@ -23,7 +23,8 @@ from jbo.warps import Fenced, Power, Standardize
 from jbo.warps._base import Warp
 
 _STEPS, _FIRST_STEPS = 6, 20
-_CHANGE, _STREAMING_CHANGE = 0.02, 0.1  # the share of the rows that must change before a refit
+# The share of the rows that must change before a refit.
+_EARLY_CHANGE, _CHANGE, _STREAMING_CHANGE = 0.05, 0.02, 0.1
 _SETTLED = 1000  # results after which a streaming model's last fit is a close start for the next
 
 
@@ -43,8 +44,8 @@ class Learner(Pytree, kw_only=True):
     """Fits a copy of `warp` and `model` to each column. `None` picks the default, as in `BayesOpt`.
 
     It maximises `log p(warp(y) | x, θ) + Σ log warp'(y) + log p(θ)` by a few BFGS steps from the
-    last fit, once 2% of the rows have changed. A model that `streams` is refitted at 10%, and
-    takes in the rows between by `update`.
+    last fit, once over 2% of the rows have changed, and either three rows or over 5%. A model that
+    `streams` is refitted at 10%, and takes in the rows between by `update`.
 
     >>> learner = jbo.learning.Learner(warp=jbo.warps.Standardize())
     """
@@ -83,7 +84,8 @@ class Learner(Pytree, kw_only=True):
             effort = jnp.where(kept > _SETTLED, _STEPS, _FIRST_STEPS)
             memory = self._stream(observations, memory, finished, due, effort)
             return Models._of(observations, memory.streamed), memory
-        due = (changed > _CHANGE * kept) | (steps is not None)
+        patience = jnp.maximum(_CHANGE * kept, jnp.minimum(_EARLY_CHANGE * kept, 2))
+        due = (changed > patience) | (steps is not None)
         budget = due * jnp.where(kept > 0, _STEPS, _FIRST_STEPS) if steps is None else steps
         columns, start = self._fit_all(observations, memory.start, budget)
         fitted = jnp.where(due, finished, memory.fitted_rows)
@@ -152,7 +154,7 @@ class Learner(Pytree, kw_only=True):
         if loss.size:
             steps *= varied  # equal values teach nothing
             found = loss.minimize(
-                start[0], inverse_hessian=start[1], steps=steps, first_step=0.5, tolerance=0.01
+                start[0], inverse_hessian=start[1], steps=steps, first_step=0.5, tolerance=0.05
             )
             start, ok = (found.x, found.inverse_hessian), (steps == 0) | jnp.isfinite(found.value)
         prior, located = loss.at(start[0])[0]

@@ -35,7 +35,7 @@ def test_grows_on_few_compilations_and_a_second_study_on_none(compilations):
     assert found.x == {"rate": pytest.approx(1e-3, rel=0.03), "depth": 5, "kind": "b"}
     assert [type(value) for value in found.x.values()] == [float, int, str]
     assert repr(study).startswith("Study(140 done, best ")
-    assert compilations.count("jit(propose)") == 4  # the design, then 64, 128 and 256 rows
+    assert compilations.count("jit(propose)") == 3  # the design, then 128 and 384 rows
     compilations.clear()
     jbo.Study(SPACE, seed=1).optimize(loss, budget=140)
     assert not compilations

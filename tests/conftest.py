@@ -1,0 +1,11 @@
+"""A test's own small programs run once, so they are compiled as jbo compiles its short ones.
+
+jbo's programs name their own effort, and are tested as they ship. `make docs` runs without this.
+"""
+
+import os
+
+from jbo._core.compilation import QUICK
+
+_FLAGS = " ".join(f"--{name}={str(value).lower()}" for name, value in QUICK.items())
+os.environ.setdefault("XLA_FLAGS", _FLAGS)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 from pathlib import Path
 
 import jax
@@ -19,6 +20,7 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
         jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +43,9 @@ def precision(request):
 @pytest.fixture
 def compilations():
     """A list that gains an item whenever JAX compiles a program."""
+    for thread in threading.enumerate():
+        if thread.name == "jbo compiler":  # an earlier test's
+            thread.join()
     seen = []
 
     def listen(event, seconds, **details):

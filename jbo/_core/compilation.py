@@ -13,7 +13,7 @@ from typing import Any
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, get_opaque_trace_state
 
-_WORTH_OPTIMIZING = 4e9  # numbers written; about where the two costs balance
+_WORTH_OPTIMIZING = 1e10  # numbers written; about where the two costs balance
 _CALLS = 64  # that a compilation is taken to serve
 _TURNS = 6  # of one of our solvers' loops
 

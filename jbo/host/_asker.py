@@ -1,7 +1,9 @@
 """Ask on the host: compile only what this step needs, and the next thing while the user works."""
 
+import dataclasses
 import logging
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 from jbo._core.sizes import Sizes
 from jbo._core.threads import one_blas_thread
 from jbo.host._float64 import capacity_for, in_float64
-from jbo.loop._ask_tell import propose, settled
+from jbo.loop._ask_tell import proposer, settled
 from jbo.loop._records import Status, Trials
 from jbo.loop._state import State
 from jbo.strategies._design import NUM_INITIAL, is_designing
@@ -20,14 +22,21 @@ _LEAD = 64  # trials for each worker, in which the next capacity has to compile
 _logger = logging.getLogger("jbo")
 
 
+@dataclasses.dataclass
+class _Problem:
+    """The threads that compile for one form of state. They stop once this is dropped."""
+
+    structure: Any
+    compilers: dict[Any, threading.Thread] = dataclasses.field(default_factory=dict)
+
+
 class Asker:
     """Call it under `in_float64`, from one thread at a time. What it prepares changes no result."""
 
     def __init__(self, *, aux: bool = False) -> None:
-        self._aux = aux
+        self._aux, self._problem = aux, _Problem(jax.tree.structure(None))
         self._last_thread: int | None = None
         self._most_pending = 0
-        self._compilers: dict[Any, threading.Thread] = {}
 
     def ask(
         self, state: State, count: int, index: int | None, grown: Callable[[int], State]
@@ -35,41 +44,62 @@ class Asker:
         """`grown(capacity)` makes a larger state as its owner will, and so compiles that too."""
         counts = np.bincount(state.table.status, minlength=len(Status)).tolist()
         design, pending = _unfinished_design(state, counts), self._allowed(counts[Status.PENDING])
-        shown, sizes = self._shown(state), Sizes.exactly(state.capacity, pending)
-
-        def key(sizes: Sizes) -> Any:
-            return jax.tree.structure((shown, sizes)), count
-
-        if design is None and (compiler := self._compilers.get(key(sizes))):
+        shown, sizes = _shown(state, self._aux), Sizes.exactly(state.capacity, pending)
+        # A process that asks once, or a space that keeps changing, has no use for what comes next.
+        is_steady = self._problem.structure == (structure := jax.tree.structure(shown))
+        self._problem = self._problem if is_steady else _Problem(structure)
+        if design is None and (compiler := self._problem.compilers.get(_key(count, sizes))):
             compiler.join()
         with one_blas_thread():
-            after, trials, _ = propose(shown, count, sizes.replace(designing=design), index)
+            arguments = shown, count, sizes.replace(designing=design), index
+            after, trials, _ = proposer(*arguments)(*arguments)
             after = settled(after.replace(table=after.table.replace(aux=state.table.aux)), state)
-
-        def prepare(sizes: Sizes, make: Callable[[], State]) -> None:
-            if key(sizes) not in self._compilers:
-                self._compilers[key(sizes)] = _in_background(
-                    lambda: (self._shown(make()), count, sizes, index)
-                )
-
-        if self._last_thread is not None:  # a process that asks once should not wait to end
-            if design is not None:
-                prepare(sizes, lambda: state)
-            elif counts[Status.EMPTY] <= _LEAD * (count + pending):
-                larger = capacity_for(state.capacity + 1)
-                prepare(Sizes.exactly(larger, pending), lambda: grown(larger))
-        self._last_thread = threading.get_ident()
+        if is_steady and design is not None:
+            self._prepare(lambda: state, count, sizes, index)
+        elif is_steady and counts[Status.EMPTY] <= _LEAD * (count + pending):
+            larger = capacity_for(state.capacity + 1)
+            self._prepare(lambda: grown(larger), count, Sizes.exactly(larger, pending), index)
         return after, trials
 
     def _allowed(self, pending: int) -> int:
         """Among threads, whose order is chance already, a lull is not worth another program."""
-        if self._last_thread not in (None, threading.get_ident()):
+        last, self._last_thread = self._last_thread, threading.get_ident()
+        if last not in (None, self._last_thread):
             self._most_pending = max(self._most_pending, pending)
         return max(self._most_pending, pending)
 
-    def _shown(self, state: State) -> State:
-        """Unless `aux` was declared, it is withheld, so that its arrival compiles nothing."""
-        return state if self._aux else state.replace(table=state.table.replace(aux=None))
+    def _prepare(self, make: Callable[[], State], count: int, sizes: Sizes, index: Any) -> None:
+        if _key(count, sizes) in self._problem.compilers or not threading.main_thread().is_alive():
+            return
+        aux, problem = self._aux, weakref.ref(self._problem)
+
+        def is_wanted() -> bool:
+            return problem() is not None and threading.main_thread().is_alive()
+
+        def compile_() -> None:
+            try:
+                with in_float64():
+                    arguments = _shown(make(), aux), count, sizes, index
+                    traced: Any = is_wanted() and proposer(*arguments).trace(*arguments)
+                    lowered: Any = is_wanted() and traced.lower()
+                    if is_wanted():
+                        lowered.compile()  # into JAX's own caches
+            except Exception:  # the ask that needs this program will raise the same
+                _logger.debug("could not compile ahead", exc_info=True)
+
+        # Not a daemon, since a process that ends while XLA is at work may crash.
+        compiler = threading.Thread(target=compile_, name="jbo compiler", daemon=False)
+        compiler.start()
+        self._problem.compilers[_key(count, sizes)] = compiler
+
+
+def _key(count: int, sizes: Sizes) -> Any:
+    return count, sizes.rows, sizes.pending
+
+
+def _shown(state: State, aux: bool) -> State:
+    """Unless `aux` was declared, it is withheld, so that its arrival compiles nothing."""
+    return state if aux else state.replace(table=state.table.replace(aux=None))
 
 
 def _unfinished_design(state: State, counts: list[int]) -> int | None:
@@ -77,24 +107,3 @@ def _unfinished_design(state: State, counts: list[int]) -> int | None:
     size = getattr(state.strategy, "num_initial", ())
     size = NUM_INITIAL if size is None else size
     return size if isinstance(size, int) and is_designing(size, live, counts[Status.DONE]) else None
-
-
-def _in_background(arguments: Callable[[], tuple[Any, ...]]) -> threading.Thread:
-    """A thread that leaves `propose(*arguments())` in JAX's caches, unless the process ends."""
-
-    def compile_() -> None:
-        wanted = threading.main_thread().is_alive
-        try:
-            with in_float64():
-                given = arguments()
-                traced = wanted() and propose.jitted(*given).trace(*given)
-                lowered = wanted() and traced.lower()
-                if wanted():
-                    lowered.compile()
-        except Exception:  # the ask that needs this program will raise the same
-            _logger.debug("could not compile ahead", exc_info=True)
-
-    # Not a daemon, since a process that ends while XLA is at work may crash.
-    thread = threading.Thread(target=compile_, name="jbo compiler", daemon=False)
-    thread.start()
-    return thread

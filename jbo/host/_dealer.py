@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -60,14 +61,16 @@ class Dealer:
         placed = [self._placed(take(inputs, hand)) for hand in hands]
         if self._compiled is None:  # here, because JAX's settings are local to a thread
             self._compiled = _mapped.thorough.lower(self._fn, *placed[0], self._mesh).compile()
-        compiled, x64 = self._compiled, jax.config.jax_enable_x64
+        compiled, x64 = self._compiled, jax.enable_x64.value
 
         def finished(arguments: Any) -> list[Array]:
             with jax.enable_x64(x64):
                 return jax.block_until_ready(compiled(self._fn, *arguments))
 
+        # Python refuses a pool any work once the main thread has ended.
+        together = len(hands) > 1 and threading.main_thread().is_alive()
         with one_blas_thread(), ThreadPoolExecutor(len(hands)) as pool:
-            outputs = list((pool.map if len(hands) > 1 else map)(finished, placed))
+            outputs = list((pool.map if together else map)(finished, placed))
         parts = [self._gathered(part, len(hand)) for part, hand in zip(outputs, hands, strict=True)]
         order = np.argsort(np.concatenate(hands))
         return [np.concatenate(leaves)[order] for leaves in zip(*parts, strict=True)]

@@ -31,8 +31,9 @@ def ask(state: State, n: int = 1) -> tuple[State, Trials]:
     ([0, 1], (2, 1))
     """
     check_state(state)
+    arguments = state, as_count(n, "n"), Sizes.up_to(state.capacity)
     with one_blas_thread():
-        after, trials, _ = propose(state, as_count(n, "n"), Sizes.up_to(state.capacity))
+        after, trials, _ = proposer(*arguments)(*arguments)
         return settled(after, state), trials
 
 
@@ -154,6 +155,11 @@ def _aux_rows(aux: Any, columns: Any, n: int) -> Any:
         return leaf.reshape(shape).astype(column.dtype)
 
     return jax.tree.map(rows, columns, structure.unflatten(leaves))
+
+
+def proposer(state: State, count: int, *rest: Any) -> Any:
+    """The `jit` of `propose` that suits asking for half of the state's rows."""
+    return propose.jitted(state, count, *rest, calls=state.capacity / 2 / count)
 
 
 @program(1)

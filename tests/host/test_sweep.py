@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import jbo
+from jbo.host import _dealer
 from jbo.host._dealer import Dealer
 
 
@@ -181,3 +182,22 @@ def test_format_1_opens(tmp_path, monkeypatch):
     folder = shutil.copytree(Path(__file__).parent / "samples" / "sweep-1", tmp_path / "sweep")
     monkeypatch.delattr(Dealer, "run")  # every result must come from the files
     assert jbo.sweep(jnp.square, range(5), checkpoint=folder).tolist() == [0, 1, 4, 9, 16]
+
+
+@pytest.mark.parametrize("cores", [1, 3, 16])
+def test_any_number_of_cores_gives_the_same_in_the_callers_precision(cores, precision, monkeypatch):
+    monkeypatch.setattr(_dealer, "_cores", lambda: cores)
+    inputs, tiny = np.arange(53.0), np.array(1e-9, precision)
+    found = jbo.sweep(jax.tree_util.Partial(jnp.add, tiny), inputs, devices=jax.devices()[:1])
+    np.testing.assert_array_equal(found, inputs.astype(precision) + tiny, strict=True)
+
+
+def test_a_function_that_calls_python_is_never_run_twice_at_once(monkeypatch):
+    def on_host(x):
+        seen.append(int(x))
+        return x
+
+    monkeypatch.setattr(_dealer, "_cores", lambda: 4)
+    seen, fn = [], jax.jit(lambda x: jax.pure_callback(on_host, x, x))
+    jbo.sweep(fn, range(40), devices=jax.devices()[:1])
+    assert seen == list(range(40))

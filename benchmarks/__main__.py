@@ -13,8 +13,9 @@ MEASUREMENTS = {
     "robustness": "robustness",
     "yardstick_speed": "speed",
     "campaign_speed": "speed",
-    "startup": "startup",
-    "compilation": "startup",
+    "first_use": "first_use",
+    "slowest_ask": "first_use",
+    "compilation": "first_use",
     "cores": "scaling",
     "throughput": "scaling",
     "early_steps": "scaling",
@@ -24,6 +25,16 @@ MEASUREMENTS = {
     "real_tables": "real_tables",
     "tuning": "tuning",
     "study_speed": "tuning",
+}
+ON_ONE_CORE = {
+    "yardstick_speed",
+    "campaign_speed",
+    "compilation",
+    "throughput",
+    "early_steps",
+    "long_runs",
+    "regression",
+    "study_speed",
 }
 
 
@@ -37,4 +48,4 @@ if __name__ == "__main__":
     names = parser.parse_args().names
     for name in MEASUREMENTS if "all" in names else names:
         print(f"\n## {name}\n", flush=True)
-        in_new_process(measure, name, cores=None if name == "cores" else 1)
+        in_new_process(measure, name, cores=1 if name in ON_ONE_CORE else None)

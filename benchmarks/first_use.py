@@ -94,3 +94,22 @@ def slowest_ask():
         for tool in ("Study", "Sampler"):
             ours = in_new_process(one_study, tool, 300, workers, 0.2)
             compared(f"`{tool}`, {workers} at a time", ours, theirs)
+
+
+def compile_seconds(budget, seeds):
+    import jax
+
+    import jbo
+
+    problem = jbo.problems.hartmann6()
+
+    def run(seed):
+        return jbo.minimize(problem, problem.space, key=jax.random.key(seed), budget=budget).value
+
+    return seconds(lambda: jax.jit(jax.vmap(run)).lower(jax.numpy.arange(seeds)).compile())
+
+
+def compilation():
+    header("Budget", "Seeds, by vmap", "Trace and compile, s")
+    for budget, seeds in [(60, 8), (60, 1024), (250, 8), (1000, 8)]:
+        row(budget, seeds, in_new_process(compile_seconds, budget, seeds))

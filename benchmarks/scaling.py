@@ -28,15 +28,9 @@ def sweep_cost(name, budget, seeds):
 
 
 def cores():
-    header("Cores", "JAX_NUM_CPU_DEVICES", "OPENBLAS_NUM_THREADS", "Hartmann-6 runs a second")
-    for count, devices, threads in [(1, 1, 1), (2, 1, 2), (2, 1, 1), (2, 2, 2), (2, 2, 1)]:
-        environment = {
-            "JAX_PLATFORMS": "cpu",
-            "JAX_NUM_CPU_DEVICES": str(devices),
-            "OPENBLAS_NUM_THREADS": str(threads),
-        }
-        cost, _ = in_new_process(sweep_cost, "hartmann6", 60, 256, cores=count, **environment)
-        row(count, devices, threads, 256 / cost)
+    header("Cores", "Hartmann-6 runs a second")
+    for count in (1, 2):
+        row(count, 256 / in_new_process(sweep_cost, "hartmann6", 60, 256, cores=count)[0])
 
 
 def throughput():

@@ -7,24 +7,20 @@ from contextlib import ExitStack, contextmanager
 
 from threadpoolctl import ThreadpoolController
 
-_mutex, _limit, _holders = threading.Lock(), ExitStack(), 0
+_owner = threading.Lock()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is the process's, so the last thread to leave gives the user's own back."""
-    global _holders
-    with _mutex:
-        if not _holders:
-            _limit.enter_context(_libraries().limit(limits=1))
-        _holders += 1
-    try:
+    """The limit is the whole process's, and only the thread that set it may lift it.
+
+    So of calls that overlap, the first sets and lifts it, and the others leave it alone.
+    """
+    with ExitStack() as held:
+        if _owner.acquire(blocking=False):
+            held.callback(_owner.release)
+            held.enter_context(_libraries().limit(limits=1))
         yield
-    finally:
-        with _mutex:
-            _holders -= 1
-            if not _holders:
-                _limit.close()
 
 
 @functools.cache

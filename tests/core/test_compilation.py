@@ -78,7 +78,7 @@ def test_blas_has_one_thread_in_the_loop_and_the_users_own_elsewhere(two_blas_th
     assert [*seen, blas_threads()] == [{1}, {1}, {2}, {2}]
 
 
-def test_the_last_thread_out_restores_blas_even_on_an_error(two_blas_threads):
+def test_calls_that_overlap_restore_blas_even_on_an_error(two_blas_threads):
     entered, may_leave = threading.Event(), threading.Event()
 
     def hold():
@@ -91,7 +91,6 @@ def test_the_last_thread_out_restores_blas_even_on_an_error(two_blas_threads):
         other.start()
         entered.wait()
         raise KeyError
-    while_held = blas_threads()
     may_leave.set()
     other.join()
-    assert (while_held, blas_threads()) == ({1}, {2})
+    assert blas_threads() == {2}

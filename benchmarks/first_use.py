@@ -12,7 +12,6 @@ from benchmarks.measuring import header, in_new_process, row, seconds
 from benchmarks.problems.yardstick import hartmann6
 
 NAMES = [f"x{i}" for i in range(6)]
-REPEATS = 3
 
 
 def one_run():
@@ -62,9 +61,9 @@ def one_study(tool, trials, workers=1, pause=0.0):
     return max(ended - began for began, ended in asks if began > first_model)
 
 
-def process_seconds(*calls):
+def process_seconds(repeats, *calls):
     """The median for each call. They take turns, so that a slow spell is shared."""
-    rounds = [[seconds(in_new_process, *call) for call in calls] for _ in range(REPEATS)]
+    rounds = [[seconds(in_new_process, *call) for call in calls] for _ in range(repeats)]
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
@@ -74,15 +73,15 @@ def compared(work, ours, theirs):
 
 def first_use():
     header("Whole process", "jbo, s", "GPSampler, s", "Ratio")
-    ours, theirs = process_seconds((one_run,), (one_study, "GPSampler", 60))
+    ours, theirs = process_seconds(5, (one_run,), (one_study, "GPSampler", 60))
     compared("`minimize`, budget 60", ours, theirs)
     with tempfile.TemporaryDirectory() as cache:
         cached = partial(in_new_process, one_run, JAX_COMPILATION_CACHE_DIR=cache)
         cached()
         compared("the same, with a persistent cache", seconds(cached), theirs)
-    for trials in (50, 300):
+    for trials, repeats in [(50, 5), (300, 2)]:
         calls = [(one_study, tool, trials) for tool in ("Study", "Sampler", "GPSampler")]
-        study, sampler, theirs = process_seconds(*calls)
+        study, sampler, theirs = process_seconds(repeats, *calls)
         compared(f"`Study`, {trials} trials", study, theirs)
         compared(f"`Sampler`, {trials} trials", sampler, theirs)
 

@@ -29,8 +29,12 @@ def sweep_cost(name, budget, seeds):
 
 def cores():
     header("Cores", "Hartmann-6 runs a second")
-    for count in (1, 2):
-        row(count, 256 / in_new_process(sweep_cost, "hartmann6", 60, 256, cores=count)[0])
+    rounds = [  # in turn, so that a slow spell is shared
+        [in_new_process(sweep_cost, "hartmann6", 60, 256, cores=count)[0] for count in (1, 2)]
+        for _ in range(3)
+    ]
+    for count, cost in enumerate(np.median(rounds, axis=0), 1):
+        row(count, 256 / cost)
 
 
 def throughput():

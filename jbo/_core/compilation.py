@@ -6,7 +6,6 @@ work. The choice is made from the program alone, never from a clock, so that a s
 
 import functools
 import math
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, get_opaque_trace_state
 
 _WORTH_OPTIMIZING = 1e10  # numbers written; about where the two costs balance
 _CALLS = 64  # that a compilation is taken to serve
+_FORMS_KEPT = 8
 _TURNS = 6  # of one of our solvers' loops
 
 # Before JAX 0.11, the newer emitters take twice as long to give slower code.
@@ -31,9 +31,10 @@ class Program:
     Under a transformation it is a plain `jit`, since only the outermost one may have options.
     """
 
-    def __init__(self, function: Callable[..., Any], static_argnums: Any = ()) -> None:
+    def __init__(self, function: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> None:
         jit = functools.partial(jax.jit, function, static_argnums=static_argnums)
-        self._plain = jit()
+        self._plain, self._static = jit(), static_argnums
+        self._known: dict[Any, float] = {}  # replaced whole, so that threads can share it
         self._quick, self._thorough = jit(compiler_options=QUICK), jit(compiler_options=THOROUGH)
 
     def __call__(self, *args: Any) -> Any:
@@ -54,7 +55,13 @@ class Program:
 
     def work(self, *args: Any, turns: int = _TURNS) -> float:
         """About how many numbers a call writes, if each `while_loop` takes `turns`."""
-        return _work(self.trace(*args).jaxpr.jaxpr, turns)
+        leaves, structure = jax.tree.flatten(args)
+        shapes = tuple(getattr(leaf, "shape", None) for leaf in leaves)
+        form, known = (turns, structure, shapes, *(args[i] for i in self._static)), self._known
+        if form not in known:  # even a cached trace takes as long as a `tell`
+            work = _work(self.trace(*args).jaxpr.jaxpr, turns)
+            self._known = known = dict(list(known.items())[-_FORMS_KEPT:]) | {form: work}
+        return known[form]
 
 
 def program(*static_argnums: int) -> Callable[[Callable[..., Any]], Program]:
@@ -77,9 +84,6 @@ def programs_in(equation: Any) -> Iterator[Any]:
                 yield inner
 
 
-_counted: weakref.WeakKeyDictionary[Any, dict[int, float]] = weakref.WeakKeyDictionary()
-
-
 def _work(jaxpr: Any, turns: int) -> float:
     def of(equation: Any) -> float:
         inner = [_work(part, turns) for part in programs_in(equation)]
@@ -88,7 +92,4 @@ def _work(jaxpr: Any, turns: int) -> float:
         repeats = {"scan": equation.params.get("length"), "while": turns}
         return repeats.get(equation.primitive.name, 1) * max(inner)
 
-    known = _counted.setdefault(jaxpr, {})
-    if turns not in known:
-        known[turns] = sum(map(of, jaxpr.eqns))
-    return known[turns]
+    return sum(map(of, jaxpr.eqns))

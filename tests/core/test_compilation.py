@@ -37,7 +37,7 @@ def test_work_counts_loops_and_the_dearest_branch():
     def either(x):
         return lax.switch(np.int32(0), [lambda: repeated(x, 3), lambda: repeated(x, 70)])
 
-    program, x = Program(repeated, 1), jnp.ones(100)
+    program, x = Program(repeated, (1,)), jnp.ones(100)
     assert program.work(x, 7) == 700
     assert Program(either).work(x) == pytest.approx(7000, abs=5)
     assert program.jitted(x, 10**9) is program.thorough

@@ -19,7 +19,8 @@ def diagonal(matrix: Array) -> Array:
 
 def solve_lower(root: Array, b: Array) -> Array:
     """`root⁻¹ b`, for a lower-triangular `root`."""
-    if b.ndim == 2 and b.shape[1] > 8 * len(root):  # a product can be four times as fast
+    # A product can be four times as fast, and large batched solves can deadlock jaxlib's CPU pool.
+    if b.ndim == 2 and b.shape[1] > 2 * len(root):
         return dot(solve_triangular(root, jnp.eye(len(root)), lower=True), b)
     return solve_triangular(root, b, lower=True)
 

@@ -22,6 +22,7 @@ from jbo.host._archive import is_key, to_host
 _MAX_LANES = 1024  # runs on one device at once
 _CPU_CHUNK_BYTES = 2**23
 _CPU_CHUNKS = 16  # or more, so that the bar moves and a crash loses little
+_LAPACK = {"cholesky", "triangular_solve", "lu", "qr", "geqrf", "geqp3", "eig", "eigh", "svd"}
 
 
 class Dealer:
@@ -39,8 +40,7 @@ class Dealer:
         self._fn, self._compiled = fn, None
         self._mesh = Mesh(np.array(devices), ("runs",), axis_types=(AxisType.Auto,))
         on_cpu, share = devices[0].platform == "cpu", max(1, math.ceil(total / len(devices)))
-        # Python that the user's function calls may not be ready for threads.
-        threaded = on_cpu and len(devices) == 1 and not _calls_back(traced.jaxpr)
+        threaded = on_cpu and len(devices) == 1 and not _must_run_alone(traced.jaxpr)
         self._threads = _cores() if threaded else 1
         if chunk_size is not None:
             asked = math.ceil(as_count(chunk_size, "chunk_size") / len(devices))
@@ -97,11 +97,17 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _calls_back(jaxpr: Any) -> bool:
-    return bool(jaxpr.effects) or any(
-        "callback" in equation.primitive.name or any(map(_calls_back, programs_in(equation)))
-        for equation in jaxpr.eqns
-    )
+def _must_run_alone(jaxpr: Any) -> bool:
+    """Python that it calls may not be ready for threads. And a batch of factorisations waits in
+    jaxlib's thread pool for the rest of that pool, so that one on each thread never ends."""
+
+    def is_unsafe(equation: Any) -> bool:
+        name = equation.primitive.name
+        if name in _LAPACK:
+            return math.prod(equation.invars[0].aval.shape[:-2]) > 1
+        return "callback" in name or any(map(_must_run_alone, programs_in(equation)))
+
+    return bool(jaxpr.effects) or any(map(is_unsafe, jaxpr.eqns))
 
 
 def trace_one(fn: Any, one_input: Any) -> Any:

@@ -201,3 +201,11 @@ def test_a_function_that_calls_python_is_never_run_twice_at_once(monkeypatch):
     seen, fn = [], jax.jit(lambda x: jax.pure_callback(on_host, x, x))
     jbo.sweep(fn, range(40), devices=jax.devices()[:1])
     assert seen == list(range(40))
+
+
+@pytest.mark.parametrize(
+    ("shape", "alone"), [((4, 4), False), ((1, 4, 4), False), ((2, 4, 4), True)]
+)
+def test_batched_factorisations_are_never_run_twice_at_once(shape, alone):
+    traced = jax.jit(jnp.linalg.cholesky).trace(jnp.ones(shape))
+    assert _dealer._must_run_alone(traced.jaxpr) == alone

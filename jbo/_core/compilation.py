@@ -57,7 +57,8 @@ class Program:
         """About how many numbers a call writes, if each `while_loop` takes `turns`."""
         leaves, structure = jax.tree.flatten(args)
         shapes = tuple(getattr(leaf, "shape", None) for leaf in leaves)
-        form, known = (turns, structure, shapes, *(args[i] for i in self._static)), self._known
+        static = tuple(arg for i, arg in enumerate(args) if i in self._static)
+        form, known = (turns, structure, shapes, static), self._known
         if form not in known:  # even a cached trace takes as long as a `tell`
             work = _work(self.trace(*args).jaxpr.jaxpr, turns)
             self._known = known = dict(list(known.items())[-_FORMS_KEPT:]) | {form: work}

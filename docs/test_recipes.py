@@ -78,8 +78,13 @@ def test_the_straddle_finds_the_level_set(page):
 @pytest.mark.parametrize(("name", "budget"), [("hartmann6", 60), ("branin", 60)])
 def test_the_trust_region_matches_the_built_in_one(page, name, budget):
     problem = getattr(jbo.problems, name)()
-    ours, built_in = (
-        runs(problem, problem.space, budget, strategy, 32).value
-        for strategy in (page.Turbo(), jbo.TrustRegion())
-    )
+
+    def values(strategy):
+        def search(key):
+            return jbo.minimize(problem, problem.space, key=key, budget=budget, strategy=strategy)
+
+        # Equal methods win by chance: of 512 runs, under 0.4 is over four deviations away.
+        return jbo.sweep(lambda key: search(key).value, jax.random.split(jax.random.key(1), 512))
+
+    ours, built_in = values(page.Turbo()), values(jbo.TrustRegion())
     assert jbo.analysis.compare(ours, built_in).win.estimate >= 0.4

@@ -8,9 +8,9 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jbo._core import statistics
+from jbo._core import control, statistics
 from jbo._core.checks import as_count, as_key, check_type
 from jbo._core.learned import Defaults, Hyperparameter, Learnable
 from jbo._core.pytree import static
@@ -78,7 +78,7 @@ class Polynomial(Features):
             table = binomials * (-shift / step) ** np.maximum(b - a, 0) / step**a
             return product * table[power[:, None], power], None
 
-        return lax.scan(times, jnp.ones((len(factors),) * 2), (exponents, origin, unit))[0]
+        return control.scan(times, jnp.ones((len(factors),) * 2), (exponents, origin, unit))[0]
 
 
 class RandomFourier(Features, kw_only=True):

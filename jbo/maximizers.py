@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jbo._core import control
 from jbo._core.checks import as_count
 from jbo._core.pytree import Pytree, select, static, take
 from jbo._core.solver import bfgs
@@ -172,4 +173,4 @@ def _climb_by_moves(search: Search, points: Array, scores: Array) -> tuple[Array
 
     shape = (_DISCRETE_ROUNDS, 3, len(points), _NEIGHBOURS)
     draws = jax.random.uniform(jax.random.fold_in(search.key, 1), shape)
-    return lax.scan(round_, (points, scores), draws)[0]
+    return control.scan(round_, (points, scores), draws)[0]

@@ -16,7 +16,9 @@ import numpy as np
 from jax import Array
 
 from jbo._core.checks import as_count, as_key, as_points
+from jbo._core.compilation import jit
 from jbo._core.dataset import Dataset
+from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, as_pytree
 from jbo._core.sobol import sobol
 from jbo._core.solver import bfgs
@@ -46,6 +48,7 @@ class Problem(Pytree):
     minimum: Any
     minimizer: Any
 
+    @unchecked
     def __call__(self, x: Any) -> Array:
         return self._function(jnp.asarray(as_points(x, self.space.dim)))
 
@@ -151,6 +154,7 @@ def _rastrigin(x: Array) -> Array:
     return jnp.sum(x**2 + 10 - 10 * jnp.cos(2 * math.pi * x), axis=-1)
 
 
+@unchecked
 def gp_draw(dim: int, *, key: Array, kernel: Kernel | None = None) -> Problem:
     """A function on the unit cube, from a zero-mean GP: by default Matérn-5/2, lengthscale 0.2√d.
 
@@ -170,7 +174,7 @@ def gp_draw(dim: int, *, key: Array, kernel: Kernel | None = None) -> Problem:
     return Problem(function, Box(np.zeros(dim), np.ones(dim)), minimum, minimizer)
 
 
-@jax.jit(static_argnums=2)
+@jit(2)
 def _search(function: Callable[[Array], Array], key: Array, dim: int) -> tuple[Array, Array]:
     points = sobol(key, jnp.arange(2048), dim)
     starts = points[jnp.argsort(function(points))[:16]]

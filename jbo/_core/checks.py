@@ -1,5 +1,6 @@
 """Turn what users pass into arrays, and refuse by name what cannot be one."""
 
+import functools
 import numbers
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -13,6 +14,7 @@ from jbo._core.tables import columns_of, numbers_in, place
 
 Columns = tuple[Hashable, ...] | None
 MAX_BYTES = 2**34  # of one array or table that jbo would have to allocate
+_THREEFRY = "threefry2x32"
 
 
 def is_concrete(*trees: Any) -> bool:
@@ -93,13 +95,21 @@ def as_count(value: Any, name: str, *, minimum: int = 1) -> int:
 
 
 def as_key(key: Any) -> Array:
-    """A typed random key, from either of JAX's two kinds."""
+    """A typed Threefry key, from any kind. Under `vmap`, `rbg` uses only a batch's first key."""
     dtype = getattr(key, "dtype", None)
-    if dtype == np.uint32 and key.shape == (2,):
-        return jax.random.wrap_key_data(key)
+    if dtype == np.uint32 and key.shape in [(2,), (4,)]:
+        return key_from(key)
     if dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key) or key.shape:
         raise TypeError(f"key must be one JAX random key, such as jax.random.key(0), not {key!r}")
-    return key
+    return key if jax.random.key_impl(key) == _THREEFRY else key_from(jax.random.key_data(key))
+
+
+def key_from(words: Any) -> Array:
+    """Threefry keys (...) from the data (..., k) of any kind."""
+    if words.ndim > 1:
+        return jax.vmap(key_from)(words)
+    first = jax.random.wrap_key_data(jnp.resize(words, (2,)), impl=_THREEFRY)
+    return functools.reduce(jax.random.fold_in, words[2:], first)
 
 
 def check_type(value: Any, kind: type, name: str, *, optional: bool = False) -> None:

@@ -12,6 +12,8 @@ from typing import Any
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, get_opaque_trace_state
 
+from jbo._core.control import on_any_mesh
+
 _WORTH_OPTIMIZING = 1e10  # numbers written; about where the two costs balance
 _CALLS = 64  # that a compilation is taken to serve
 _FORMS_KEPT = 8
@@ -31,11 +33,15 @@ class Program:
     Under a transformation it is a plain `jit`, since only the outermost one may have options.
     """
 
-    def __init__(self, function: Callable[..., Any], static_argnums: tuple[int, ...] = ()) -> None:
-        jit = functools.partial(jax.jit, function, static_argnums=static_argnums)
-        self._plain, self._static = jit(), static_argnums
+    def __init__(
+        self, function: Callable[..., Any], static_argnums: tuple[int, ...] = (), own: bool = True
+    ) -> None:
+        """Unless it is our `own`, it calls the user's function, which keeps their settings."""
+        function = on_any_mesh(_precise(function) if own else function, static_argnums, auto=own)
+        make = functools.partial(jax.jit, function, static_argnums=static_argnums)
+        self._plain, self._static = make(), static_argnums
         self._known: dict[Any, float] = {}  # replaced whole, so that threads can share it
-        self._quick, self._thorough = jit(compiler_options=QUICK), jit(compiler_options=THOROUGH)
+        self._quick, self._thorough = make(compiler_options=QUICK), make(compiler_options=THOROUGH)
 
     def __call__(self, *args: Any) -> Any:
         return self.jitted(*args)(*args)
@@ -65,8 +71,24 @@ class Program:
         return known[form]
 
 
-def program(*static_argnums: int) -> Callable[[Callable[..., Any]], Program]:
-    return functools.partial(Program, static_argnums=static_argnums)
+def program(*static_argnums: int, own: bool = True) -> Callable[[Callable[..., Any]], Program]:
+    return functools.partial(Program, static_argnums=static_argnums, own=own)
+
+
+def jit(*static: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A `jax.jit` for any mesh, at JAX's own effort."""
+    return lambda function: jax.jit(on_any_mesh(_precise(function), static), static_argnums=static)
+
+
+def _precise(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's kernel or features need exact products as much as ours do."""
+
+    @functools.wraps(function)
+    def wrapped(*args: Any) -> Any:
+        with jax.default_matmul_precision("highest"):
+            return function(*args)
+
+    return wrapped
 
 
 def is_outermost_on_cpu() -> bool:

@@ -7,7 +7,9 @@ import numpy as np
 from jax import Array
 
 from jbo._core.checks import Columns, as_array, column_names, require, require_finite
+from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, static
+from jbo._core.special import nan_unless
 
 
 class Dataset(Pytree):
@@ -26,6 +28,7 @@ class Dataset(Pytree):
     noise_variance: Array
     columns: Columns = static()
 
+    @unchecked
     def __init__(self, x: Any, y: Any, *, mask: Any = None, noise_variance: Any = None) -> None:
         columns, x = column_names(x), as_array(x, "x")
         x = x[:, None] if x.ndim == 1 else x
@@ -49,11 +52,11 @@ class Dataset(Pytree):
 
     def _cleaned(self) -> Self:
         """Masked rows as zeros, before arithmetic lets their NaNs into a gradient."""
-        noise = jnp.where(self.noise_variance < 0, jnp.nan, self.noise_variance)
+        noise = jnp.where(self.mask, self.noise_variance, 0)
         return self.replace(
             x=jnp.where(self.mask[:, None], self.x, 0),
             y=jnp.where(self.mask, self.y, 0),
-            noise_variance=jnp.where(self.mask, noise, 0),
+            noise_variance=nan_unless(noise >= 0, noise),
             columns=None,
         )
 

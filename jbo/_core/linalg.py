@@ -8,6 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
+from jbo._core import control
+from jbo._core.modes import unchecked
+
 # GPUs and TPUs round the inputs of float32 products unless told otherwise.
 dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
@@ -45,17 +48,36 @@ def cholesky(matrix: Array, scale: Array) -> tuple[Array, Array]:
         return ~jnp.all(diagonal(root) ** 2 > 2 * eps * scale) & (next_jitter < 0.03)
 
     zero = jnp.zeros((), matrix.dtype)
-    root, jitter, _ = lax.while_loop(failed, attempt, (jnp.zeros_like(matrix), zero, zero))
+    root, jitter, _ = control.while_loop(failed, attempt, (jnp.zeros_like(matrix), zero, zero))
     return root, jitter
 
 
 @cholesky.defjvp
+@unchecked
 def _cholesky_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
     root, jitter = cholesky(*primals)
     change = tangents[0] + jnp.diag(jitter * tangents[1])
     whitened = solve_lower(root, solve_lower(root, change).T)
     lower_half = jnp.tril(whitened) - jnp.diag(jnp.diag(whitened)) / 2
     return (root, jitter), (dot(root, lower_half), jnp.zeros_like(jitter))
+
+
+@jax.custom_jvp
+def qr(matrix: Array) -> tuple[Array, Array]:
+    """Q (n, p) and R (p, p) of a tall matrix. JAX's derivative rounds its products on a GPU."""
+    q, r = jnp.linalg.qr(matrix)
+    return q, r
+
+
+@qr.defjvp
+@unchecked
+def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple:
+    """`Qᵀ dA R⁻¹` is the sum of `Qᵀ dQ`, which is skew, and `dR R⁻¹`, which is upper triangular."""
+    q, r = qr(*primals)
+    change = solve_triangular(r, tangents[0].T, trans="T").T
+    within = dot(q.T, change)
+    upper = jnp.triu(within) + jnp.tril(within, -1).T
+    return (q, r), (change - dot(q, upper), dot(upper, r))
 
 
 def row_scale(diagonal: Array) -> Array:
@@ -76,6 +98,7 @@ def _energy_terms(covariance: Array, residual: Array) -> tuple[Array, Array, Arr
 
 
 @gaussian_energy.defjvp
+@unchecked
 def _energy_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
     """`tr((K⁻¹ - ααᵀ) dK) / 2 + αᵀdr`, which is cheaper than differentiating the factorisation."""
     energy, root, whitened = _energy_terms(*primals)
@@ -112,7 +135,7 @@ def squared_distances(a: Array, b: Array, scale: Array) -> Array:
     zeros = jnp.zeros_like(dot(a / scale, b.T))  # with the result's dtype and sharding
     columns = dot(jnp.eye(dim, dtype=b.dtype), b.T)  # stored, where `b.T` is read with strides
     # Unrolled, this fuses with the kernel. On a CPU, a sum over an axis takes ten times as long.
-    return lax.scan(_add_square, zeros, (a.T, columns, 1 / scale), unroll=True)[0]
+    return control.scan(_add_square, zeros, (a.T, columns, 1 / scale), unroll=True)[0]
 
 
 def _add_square(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:

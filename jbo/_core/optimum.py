@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jbo._core import control
 from jbo._core.linalg import dot
+from jbo._core.modes import unchecked
 
 LossOf = Callable[..., Callable[[Array], Array]]
 
@@ -32,11 +34,12 @@ def _optimum(loss_of: LossOf, x: Array, gradient: Array, bounds: Any, inputs: An
 
 
 @_optimum.defjvp
+@unchecked
 def _optimum_jvp(loss_of: LossOf, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     """A coordinate on a bound follows it, and the others keep their gradient at zero."""
     (x, _, (lower, upper), inputs), (_, d_gradient, (d_lower, d_upper), _) = primals, tangents
-    slope = jax.grad(loss_of(*inputs))
-    hessian = lax.map(lambda step: jax.jvp(slope, (x,), (step,))[1], jnp.eye(len(x)))
+    slope, steps = jax.grad(loss_of(*inputs)), control.varying_like(jnp.eye(len(x)), x)
+    hessian = lax.map(lambda step: jax.jvp(slope, (x,), (step,))[1], steps)
     pinned = jnp.where(x <= lower, d_lower, jnp.where(x >= upper, d_upper, 0))
     free = (x > lower) & (x < upper) & (jnp.diag(hessian) != 0)  # the loss may ignore some
     inverse = jnp.linalg.inv(jnp.where(free[:, None] & free, hessian, jnp.eye(len(x))))

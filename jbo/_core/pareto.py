@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jbo._core import control
 from jbo._core.sizes import batch_max
 
 
@@ -29,8 +30,9 @@ def hypervolume(points: Array, reference: Array) -> Array:
     def area(count: Array) -> Array:
         above = jnp.where(jnp.arange(len(points))[:, None] <= count, points[:, :-1], -jnp.inf)
         needed = batch_max(points[count, -1] > reference[-1])
-        return lax.cond(
-            needed, lambda: hypervolume(above, reference[:-1]), lambda: jnp.zeros_like(reference[0])
+        return control.switch(
+            needed.astype(int),
+            [lambda: jnp.zeros_like(reference[0]), lambda: hypervolume(above, reference[:-1])],
         )
 
     return jnp.sum(thickness * lax.map(area, jnp.arange(len(points))))

@@ -6,8 +6,9 @@ from typing import Any, Self, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jbo._core import control
 from jbo._core.pytree import Pytree, static
 
 T = TypeVar("T")
@@ -71,4 +72,4 @@ def smallest_fit(sizes: Sequence[int], need: Array, function: Callable[[int], T]
     if len(sizes) == 1:
         return function(sizes[0])
     index = jnp.sum(batch_max(need) > np.array(sizes[:-1]))
-    return lax.switch(index, [lambda size=size: function(size) for size in sizes])
+    return control.switch(index, [lambda size=size: function(size) for size in sizes])

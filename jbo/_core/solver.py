@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jbo._core import control
 from jbo._core.linalg import dot
-from jbo._core.pytree import Pytree
+from jbo._core.pytree import Pytree, select
 
 
 class Solution(Pytree):
@@ -78,17 +79,18 @@ def bfgs(
         converged=jnp.asarray(False),
     )
     carry = (first, zeros, jnp.asarray(first_step, start.dtype), jnp.asarray(0))
-    last = lax.while_loop(lambda c: (c[3] < steps) & ~c[0].converged, step, carry)[0]
+    last = control.while_loop(lambda c: (c[3] < steps) & ~c[0].converged, step, carry)[0]
     return last.replace(converged=last.converged & jnp.isfinite(last.value))
 
 
 def _update(inverse_hessian: Array, move: Array, change: Array, identity: Array) -> Array:
     """The BFGS update, skipped where the step saw no positive curvature."""
     curvature, change_squared = dot(move, change), dot(change, change)
+    usable = curvature > 1e-5 * jnp.sqrt(change_squared * dot(move, move))
+    curvature, change_squared = (jnp.where(usable, v, 1) for v in (curvature, change_squared))
     known = jnp.trace(inverse_hessian) > 0
     before = jnp.where(known, inverse_hessian, identity * curvature / change_squared)
     image = dot(before, change)
     half = move * (1 + dot(change, image) / curvature) / 2 - image
     after = before + (jnp.outer(half, move) + jnp.outer(move, half)) / curvature
-    usable = curvature > 1e-5 * jnp.sqrt(change_squared * dot(move, move))
     return jnp.where(usable & jnp.isfinite(jnp.sum(after)), after, inverse_hessian)

@@ -84,6 +84,11 @@ def safe_sqrt(value: Array) -> Array:
     return jnp.where(value <= 0, 0, jnp.sqrt(jnp.where(value <= 0, 1, value)))
 
 
+def nan_unless(holds: Array, value: Array) -> Array:
+    """Without a constant NaN, at which `jax_debug_nans` would stop a healthy program."""
+    return value + 0 / jnp.asarray(holds, value.dtype)
+
+
 def log_mean_exp(values: Array, axis: int = 0) -> Array:
     if values.shape[axis] == 1:
         return jnp.squeeze(values, axis)

@@ -12,6 +12,7 @@ import numpy as np
 
 from jbo._core.checks import check_type
 from jbo._core.compilation import program
+from jbo._core.modes import with_blanks
 from jbo._core.pytree import take
 from jbo.host import _archive, _contents, _settings
 from jbo.host._lock import TAKING, Lock, lock_path
@@ -22,6 +23,7 @@ _ALWAYS = ("precision", "settings", "num_trials", "keys", "faults", "table/statu
 _FORMAT = _archive.Format("jbo state", {1: _ALWAYS, 2: (*_ALWAYS, "cache", "study")})
 
 
+@with_blanks
 def save(path: str | os.PathLike[str], state: State) -> None:
     """Write `state`, or a stack of states, to one file, atomically and without pickle.
 
@@ -44,6 +46,7 @@ def save(path: str | os.PathLike[str], state: State) -> None:
             del lock
 
 
+@with_blanks
 def load(path: str | os.PathLike[str], *, like: State) -> State:
     """The state saved at `path`. Make `like` by `init`, with any key and capacity.
 

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jbo._core.checks import key_from
 from jbo.host._archive import is_key, to_host
 from jbo.learning._learner import Memory, memories_in
 from jbo.loop._state import State
@@ -94,5 +95,7 @@ def restored(array: np.ndarray | None, like: Any) -> Any:
     if array is None:
         return like
     if is_key(like):
+        if array.shape[-1] != to_host(like).shape[-1]:  # release 0.1.0 kept `rbg` keys
+            return key_from(array)
         return jax.random.wrap_key_data(jnp.asarray(array), impl=jax.random.key_impl(like))
     return jnp.asarray(array)

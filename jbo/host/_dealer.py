@@ -123,7 +123,7 @@ def without_keys(tree: Any) -> list[Array]:
     return [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(tree)]
 
 
-@program(3)
+@program(3, own=False)
 def _mapped(fn: Any, inputs: Any, counts: Array, mesh: Mesh) -> list[Array]:
     def on_device(fn: Any, inputs: Any, count: Array) -> list[Array]:
         def one(item: Any) -> list[Array]:

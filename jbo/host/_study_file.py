@@ -44,7 +44,10 @@ class StudyFile:
         )
         saved = arrays | {"seed": arrays["keys"][0]}
         for name, leaf in [("seed", fresh.keys[0]), *_settings.numbers("strategy", fresh.strategy)]:
-            if name in saved and not np.array_equal(saved[name], _archive.to_host(leaf)):
+            own = _archive.to_host(leaf)
+            if name not in saved or (_archive.is_key(leaf) and saved[name].shape != own.shape):
+                continue  # a newer setting; or an `rbg` key, which release 0.1.0 kept as it was
+            if not np.array_equal(saved[name], own):
                 raise ValueError(f"{self._path} does not match: it was made with another {name}")
         return state, manifest["study"]
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jbo._core import statistics
+from jbo._core import control, statistics
 from jbo._core.checks import check_type
 from jbo._core.learned import check_starts
 from jbo._core.pytree import Pytree, select
@@ -115,7 +115,7 @@ class Learner(Pytree, kw_only=True):
 
         used = jnp.max(finished * jnp.arange(1, len(finished) + 1), initial=1)
         refitted = smallest_fit((0, *observations._sizes.rare_rows), due * used, refit)
-        return lax.while_loop(lambda m: jnp.any(finished & ~m.streamed_rows), take_in, refitted)
+        return control.while_loop(lambda m: jnp.any(finished & ~m.streamed_rows), take_in, refitted)
 
     def _parts(self, observations: Observations) -> tuple[Model, Warp]:
         if observations.roles.count(OBJECTIVE) > 1:

@@ -7,18 +7,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jbo._core import control
 from jbo._core.checks import as_array, as_count, is_concrete
 from jbo._core.compilation import program
+from jbo._core.modes import with_blanks
 from jbo._core.pytree import take
 from jbo._core.sizes import Sizes
 from jbo._core.threads import one_blas_thread
 from jbo.loop._faults import Fault
-from jbo.loop._records import Outcome, Status, Trials, as_outcome, unfinished_in
+from jbo.loop._records import Outcome, Status, Trials, as_outcome, blanked, unfinished_in
 from jbo.loop._state import State, check_state, context_of, flagged, region_of, reported
 from jbo.spaces import Pool
 from jbo.strategies import Proposal
 
 
+@with_blanks
 def ask(state: State, n: int = 1) -> tuple[State, Trials]:
     """Propose `n` points, with `trials.id` (n,) and `trials.x` (n, ...), and mark them pending.
 
@@ -37,6 +40,7 @@ def ask(state: State, n: int = 1) -> tuple[State, Trials]:
         return settled(after, state), trials
 
 
+@with_blanks
 def tell(state: State, ids: Any, outcome: Any) -> State:
     """Record the results of the pending trials `ids` (n,): values (n,), or an `Outcome` of arrays.
 
@@ -50,6 +54,7 @@ def tell(state: State, ids: Any, outcome: Any) -> State:
     return settled(_tell(state, ids.ravel(), as_rows(state, outcome, ids.shape)), state)
 
 
+@with_blanks
 def cancel(state: State, ids: Any) -> State:
     """Withdraw the pending trials `ids`. They teach nothing, and their points may come up again.
 
@@ -62,6 +67,7 @@ def cancel(state: State, ids: Any) -> State:
     return settled(_cancel(state, _as_ids(ids).ravel()), state)
 
 
+@with_blanks
 def observe(state: State, x: Any, outcome: Any) -> State:
     """Record results at one point, or at points (n, ...), of the space that jbo did not propose.
 
@@ -191,7 +197,9 @@ def _tell(state: State, ids: Array, outcome: Outcome) -> State:
     bad_noise = (ids != -1) & finite & ~(jnp.isfinite(noise) & (noise >= 0)).all(axis=1)
     state = flagged(state, Fault.BAD_NOISE, bad_noise)
     state, ids = _pending_only(state, jnp.where(bad_noise, -1, ids))
-    fields = {name: value for name, value in vars(outcome).items() if value is not None}
+    fields = vars(outcome)
+    if outcome.aux is None:
+        fields = fields | {"aux": blanked(take(state.table.aux, ids), False)}
     return _write(state, ids, status=jnp.where(finite, Status.DONE, Status.FAILED), **fields)
 
 
@@ -217,7 +225,9 @@ def replay(
     """Add the `wanted` points, and tell them. One with no value takes its `unfinished` status."""
     code = region_of(state)._identify(state.space.encode(x))
     if rekey:  # they may have come from this very key, in a search that must not be repeated
-        key, _ = lax.scan(lambda key, c: (jax.random.fold_in(key, c), None), state.keys[1], code)
+        key, _ = control.scan(
+            lambda key, c: (jax.random.fold_in(key, c), None), state.keys[1], code
+        )
         state = state.replace(keys=state.keys.at[1].set(key))
     state, ids = _append(state, x, code, wanted)
     state = _tell(state, ids, outcome)

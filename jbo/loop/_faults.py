@@ -45,13 +45,14 @@ def raise_errors(faults: Any) -> None:
             raise ValueError("; ".join(messages))
 
 
-def warn_if_broken(faults: Any, strategy: Strategy) -> bool:
+def is_unreported(faults: Any) -> bool:
+    return is_concrete(faults) and bool(np.any(np.asarray(faults) & Fault.UNREPORTED))
+
+
+def warn_of_broken(strategy: Strategy) -> None:
     """A warning and not an error, because the trials themselves are sound."""
-    broken = is_concrete(faults) and bool(np.any(np.asarray(faults) & Fault.UNREPORTED))
-    if broken:
-        message = f"{not_finite(strategy)}, so some points were chosen without its guidance"
-        warnings.warn(f"{message}. {ADVICE}", RuntimeWarning, stacklevel=4)
-    return broken
+    message = f"{not_finite(strategy)}, so some points were chosen without its guidance"
+    warnings.warn(f"{message}. {ADVICE}", RuntimeWarning, stacklevel=5)
 
 
 ADVICE = (

@@ -4,6 +4,7 @@ import enum
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -52,6 +53,17 @@ class Outcome(Pytree):
 
 def as_outcome(outcome: Any) -> Outcome:
     return outcome if isinstance(outcome, Outcome) else Outcome(outcome)
+
+
+def blanked(rows: Any, told: Any) -> Any:
+    """A tree of columns, with NaN in the rows that are not `told`, where their type has one."""
+
+    def blank(column: Array) -> Array:
+        if not jnp.issubdtype(column.dtype, jnp.floating):
+            return column
+        return jnp.where(told, column.T, jnp.nan).T
+
+    return jax.tree.map(blank, rows)
 
 
 class Trials(Pytree):

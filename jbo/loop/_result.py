@@ -10,9 +10,10 @@ from jax import Array, lax
 from jbo._core import pareto
 from jbo._core.checks import as_array, as_float, check_type, is_concrete
 from jbo._core.compilation import program
+from jbo._core.modes import with_blanks
 from jbo._core.pytree import Pytree, take
 from jbo._core.statistics import is_feasible
-from jbo.loop._records import History, Status
+from jbo.loop._records import History, Status, blanked
 from jbo.loop._state import State, reported, signs_of
 from jbo.spaces import Pool
 from jbo.spaces._named import labelled
@@ -60,6 +61,7 @@ class Result(Pytree, kw_only=True):
     def index(self) -> Array | None:
         return self._single("index")
 
+    @with_blanks
     def hypervolume(self, reference: Any) -> Array:
         """The volume between the feasible front and `reference` (m,), in the user's units."""
         on_front, value = self.history.pareto, self.history.value
@@ -101,6 +103,7 @@ def _hypervolume(
     return pareto.hypervolume(jnp.vstack([gains, signs * reference]), signs * reference)
 
 
+@with_blanks
 def result(state: State) -> Result:
     """What `state` has found. A stack of states, as from `vmap`, gives a stack of results.
 
@@ -131,16 +134,16 @@ def _result(state: State) -> Result:
         return jax.vmap(_result)(state)
     table, space, feasible, signs = state.table, state.space, feasible_rows(state), signs_of(state)
     gains, found = jnp.where(feasible[:, None], signs * table.value, -jnp.inf), feasible.any()
-    ok = state.faults == 0
+    ok, told = state.faults == 0, (table.status == Status.DONE) | (table.status == Status.FAILED)
     objectives = 0 if len(signs) == 1 else slice(None)
     history = History(
         id=jnp.arange(state.capacity, dtype=np.int32),
         x=table.x,
-        value=table.value[:, objectives],
+        value=blanked(table.value[:, objectives], told),
         status=table.status,
-        constraints=table.constraints,
+        constraints=blanked(table.constraints, told),
         noise_variance=table.noise_variance[:, objectives],
-        aux=table.aux,
+        aux=blanked(table.aux, told),
         index=table.code if isinstance(space, Pool) else None,
         _choices={},
         _columns=getattr(space, "columns", None),

@@ -1,15 +1,25 @@
 """The loop itself: a scan over ask, evaluate, tell."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jbo._core import control
 from jbo._core.checks import as_count, is_concrete
 from jbo._core.compilation import is_long, is_outermost_on_cpu, program
+from jbo._core.modes import (
+    Modes,
+    in_modes,
+    is_debugging_nans,
+    raise_at_first_nan,
+    users_modes,
+    with_blanks,
+)
 from jbo._core.pytree import Pytree, as_pytree, static, take, unshared
 from jbo._core.sizes import Sizes
 from jbo._core.threads import one_blas_thread
@@ -46,6 +56,7 @@ class Step(Pytree, kw_only=True):
     """Whether the fit and the scores were finite."""
 
 
+@with_blanks
 def run(
     fn: Callable[..., Any],
     state: State,
@@ -90,12 +101,21 @@ def _run(
     arguments = objective, state, record, num_steps, batch_size, sizes
     if is_outermost_on_cpu() and _is_dear(objective, state):  # it keeps the user's threads too
         after, trace = _scan.thorough(*arguments)
-        return settled(after, state), trace
-    # The effort is that of filling the state, so that a run in parts rounds as a whole one does.
-    scan = _scan.jitted(*arguments, calls=state.capacity / max(num_steps * batch_size, 1))
-    with one_blas_thread():
-        after, trace = scan(*arguments)
-        return settled(after, state), trace
+    else:
+        # The effort is that of filling the state, so that a run in parts rounds as a whole one.
+        scan = _scan.jitted(*arguments, calls=state.capacity / max(num_steps * batch_size, 1))
+        with one_blas_thread():
+            after, trace = jax.block_until_ready(scan(*arguments))
+    if is_debugging_nans() and is_concrete(after):
+        _point_at_nan(objective, after, int(state.num_trials))
+    return settled(after, state), trace
+
+
+def _point_at_nan(objective: "_Objective", state: State, first_trial: int) -> None:
+    failed = np.isnan(np.hstack([state.table.value, state.table.constraints])).any(axis=1)
+    for trial in first_trial + np.flatnonzero(failed[first_trial : int(state.num_trials)])[:1]:
+        x, key = take(state.table.x, trial), jax.random.fold_in(state.keys[2], trial)
+        raise_at_first_nan(partial(objective, x, key), f"fn gave NaN in trial {trial}, at {x}")
 
 
 def _is_dear(objective: "_Objective", state: State) -> bool:
@@ -112,6 +132,7 @@ def _check_room(state: State, needed: Any) -> None:
         raise ValueError(f"{needed} trials exceed the capacity of {state.capacity}: use jbo.resize")
 
 
+@with_blanks
 def minimize(
     fn: Callable[..., Any],
     space: Any,
@@ -137,6 +158,7 @@ def minimize(
     return _optimize(_objective(fn, args, has_key), space, key, budget, strategy, batch_size, False)
 
 
+@with_blanks
 def maximize(
     fn: Callable[..., Any],
     space: Any,
@@ -161,14 +183,18 @@ class _Objective(Pytree):
     fn: Callable[..., Any]
     args: tuple[Any, ...]
     has_key: bool = static()
+    modes: Modes = static()
 
     def __call__(self, x: Any, key: Array) -> Outcome:
         try:
-            returned = self.fn(x, *[key] * self.has_key, *self.args)
+            with in_modes(self.modes):
+                returned = self.fn(x, *[key] * self.has_key, *self.args)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise TypeError(
                 f"fn cannot be traced ({type(error).__name__}). {_USE_STUDY}"
             ) from error
+        except FloatingPointError:
+            raise
         except Exception as error:
             error.add_note(f"jbo was tracing fn. {_USE_STUDY}")
             raise
@@ -180,7 +206,7 @@ def _objective(fn: Callable[..., Any], args: Any, has_key: bool) -> _Objective:
         raise TypeError(f"fn must be a function of one point, not {fn!r:.80}")
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple, such as (data,), not {type(args).__name__}")
-    return unshared(_Objective(as_pytree(fn), tuple(args), bool(has_key)))
+    return unshared(_Objective(as_pytree(fn), tuple(args), bool(has_key), users_modes()))
 
 
 def _optimize(
@@ -216,12 +242,12 @@ def _optimize(
     return result(_run(objective, state, None, budget // batch_size, batch_size, sizes)[0])
 
 
-@program()
+@program(own=False)
 def _evaluate_anywhere(objective: _Objective, space: Space) -> Outcome:
     return objective(space.decode(jnp.zeros(space.dim), jnp.zeros((), int)), jax.random.key(0))
 
 
-@program(3, 4)
+@program(3, 4, own=False)
 def _scan(
     objective: _Objective, state: State, record: Any, num_steps: int, batch_size: int, sizes: Sizes
 ) -> tuple[State, Any]:
@@ -253,4 +279,4 @@ def _scan(
             )
         )
 
-    return lax.scan(step, state, length=num_steps)
+    return control.scan(step, state, length=num_steps)

@@ -1,5 +1,6 @@
 """The state: its table of trials, its error flags, and how it is made and resized."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -7,11 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbo._core import control
 from jbo._core.checks import as_count, as_key, check_size, check_type, is_concrete
 from jbo._core.compilation import program
+from jbo._core.modes import is_debugging_nans, raise_at_first_nan, with_blanks
 from jbo._core.pytree import Pytree, static, take, unshared, with_float_settings
 from jbo._core.sizes import Sizes
-from jbo.loop._faults import Fault, raise_errors, warn_if_broken
+from jbo.loop._faults import ADVICE, Fault, is_unreported, not_finite, raise_errors, warn_of_broken
 from jbo.loop._records import Status
 from jbo.spaces import Pool, Region
 from jbo.spaces._named import as_space
@@ -21,7 +24,7 @@ from jbo.strategies._bayes import BayesOpt
 
 
 class Table(Pytree, kw_only=True):
-    """Row i is trial i."""
+    """Row i is trial i. What is not yet told is 0, so that `jax_debug_nans` finds nothing."""
 
     x: Any
     unit: Array  # x's coordinates, so that a step need not encode every row again
@@ -54,6 +57,7 @@ class State(Pytree, kw_only=True):
         return f"State({self.num_trials} of {self.capacity} trials, {type(self.strategy).__name__})"
 
 
+@with_blanks
 def init(
     space: Any,
     *,
@@ -82,8 +86,9 @@ def init(
     state = _first_state(space, strategy, key, aux_like, directions, num_constraints, capacity)
     with jax.ensure_compile_time_eval():  # so that `run`, even under jit, sees nothing is pending
         status = jax.device_put(np.zeros(capacity, np.int32))
-    # The user's own space, whose bounds have not been narrowed.
-    return state.replace(space=space, table=state.table.replace(status=status))
+    state = state.replace(space=None, table=state.table.replace(status=status))
+    # The type that a step gives it in a `shard_map`; and the user's own space, not narrowed.
+    return control.varying_like(state, (key, space, strategy)).replace(space=space)
 
 
 def _directions(maximize: Any, count: int) -> tuple[bool, ...]:
@@ -129,23 +134,20 @@ def empty_table(space: Space, rows: int, objectives: int, constraints: int, aux_
     width = 2 * space.dim + 2 * objectives + constraints + aux_size + 2
     check_size(rows * width, f"A capacity or budget of {rows}", "use a smaller one, or less aux")
 
-    def aux_column(leaf: Array) -> Array:
-        blank = jnp.nan if jnp.issubdtype(leaf.dtype, jnp.floating) else 0
-        return jnp.full((rows, *leaf.shape), blank, leaf.dtype)
-
     unit, code = jnp.full((rows, space.dim), 0.5, float), jnp.zeros(rows, np.int32)
     return Table(
         x=space.decode(unit, code),
         unit=unit,
         code=code - 1,
         status=jnp.zeros(rows, np.int32),
-        value=jnp.full((rows, objectives), jnp.nan, float),
-        constraints=jnp.full((rows, constraints), jnp.nan, float),
+        value=jnp.zeros((rows, objectives)),
+        constraints=jnp.zeros((rows, constraints)),
         noise_variance=jnp.zeros((rows, objectives)),
-        aux=jax.tree.map(aux_column, aux_like),
+        aux=jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), aux_like),
     )
 
 
+@with_blanks
 def resize(state: State, capacity: int) -> State:
     """The same state with room for `capacity` trials, which must hold those that it has.
 
@@ -249,9 +251,16 @@ def raise_on_faults(state: State) -> State:
 
 def reported(state: State) -> State:
     """Raise the state's errors; give its warning, once."""
-    if warn_if_broken(raise_on_faults(state).faults, state.strategy):
-        return state.replace(faults=state.faults & ~np.int32(Fault.UNREPORTED))
-    return state
+    if not is_unreported(raise_on_faults(state).faults):
+        return state
+    if is_debugging_nans():
+        first = np.argwhere(np.asarray(state.faults) & Fault.UNREPORTED)[0]
+        one = take(state, tuple(first)) if len(first) else state
+        sizes, fresh = Sizes.exactly(one.capacity, 0), one.replace(memory=first_memory(one))
+        step = partial(one.strategy.propose, context_of(fresh, 1, sizes))
+        raise_at_first_nan(step, f"{not_finite(one.strategy)}. {ADVICE}")
+    warn_of_broken(state.strategy)
+    return state.replace(faults=state.faults & ~np.int32(Fault.UNREPORTED))
 
 
 def check_state(state: State) -> None:

@@ -10,6 +10,7 @@ from jax import Array
 from jbo._core import statistics
 from jbo._core.checks import is_concrete
 from jbo._core.compilation import program
+from jbo._core.modes import with_blanks
 from jbo.learning import Models
 from jbo.learning._learner import memories_in
 from jbo.loop._faults import ADVICE, not_finite
@@ -23,6 +24,7 @@ from jbo.strategies._bayes import BayesOpt
 _FIT_STEPS = 50
 
 
+@with_blanks
 def surrogate(state: State, *, constraints: bool = False) -> Predictor:
     """A model of every successful trial, for `predict`, `predict_joint`, `sample` and so on.
 
@@ -40,6 +42,7 @@ def surrogate(state: State, *, constraints: bool = False) -> Predictor:
     return surrogate_of(refitted(state), "constraint" if constraints else "objective")
 
 
+@with_blanks
 def recommend(state: State) -> Any:
     """The tried point with the best posterior mean, of those that the model holds feasible.
 

@@ -9,9 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbo._core import control
+from jbo._core.compilation import jit
 from jbo._core.linalg import dot
+from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, static, take
-from jbo._core.special import positive, safe_sqrt
+from jbo._core.special import nan_unless, positive, safe_sqrt
 from jbo._core.statistics import nonzero
 from jbo.learning import FittedModel
 from jbo.models._base import Predictor
@@ -31,6 +34,7 @@ class Unwarp(Pytree):
     def __call__(self, gain: Array) -> Array:
         return self.sign * self.bijection.inverse(gain)
 
+    @unchecked
     def quantile(self, latent: Prediction, q: Any) -> Array:
         """When minimising, a high value is a low gain."""
         return self(latent.mean + self.sign * (latent.quantile(q) - latent.mean))
@@ -71,7 +75,7 @@ def _predict_joint(model: FittedModel, x: Array, noisy: bool) -> JointPrediction
     def horner(total: Array, column: Array) -> tuple[Array, None]:
         return jnp.outer(column, column) + correlation * total, None
 
-    covariance, _ = jax.lax.scan(horner, jnp.zeros_like(correlation), coefficients.T, reverse=True)
+    covariance, _ = control.scan(horner, jnp.zeros_like(correlation), coefficients.T, reverse=True)
     return JointPrediction(mean, covariance)
 
 
@@ -84,6 +88,7 @@ class WarpedPrediction(Prediction):
     def std(self) -> Array:
         return self._std
 
+    @unchecked
     def quantile(self, q: Any) -> Array:
         unwarp = jax.tree.map(lambda leaf: leaf.reshape(self.mean.shape), self._unwarp)
         return unwarp.quantile(self._latent, q)
@@ -127,14 +132,14 @@ class _Reader(Pytree):
         return inputs
 
 
-@jax.jit
+@jit()
 def _inputs(space: Space, x: Any) -> tuple[Array, Array]:
     """A model extrapolates along a real range, but knows nothing of a choice that is not there."""
     if not space.levels.any():
         return space.inputs(x), jnp.zeros(space.dim, bool)
     x = space.conform(x)
     unknown = space.outside(x) & (space.levels > 0)
-    return jnp.where(unknown.any(axis=-1, keepdims=True), jnp.nan, space.inputs(x)), unknown
+    return nan_unless(~unknown.any(axis=-1, keepdims=True), space.inputs(x)), unknown
 
 
 class _Path(Pytree):

@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jbo._core import statistics
+from jbo._core import control, statistics
 from jbo._core.checks import as_count, check_type, float_dtype, is_concrete
+from jbo._core.compilation import jit
 from jbo._core.dataset import Dataset
 from jbo._core.learned import Defaults, Learned, check_starts, unfitted
+from jbo._core.modes import is_debugging_nans, raise_at_first_nan, unchecked
 from jbo._core.optimum import with_implicit_derivative
 from jbo._core.pytree import Pytree, select, take, unshared
 from jbo.models._base import Model
@@ -32,6 +34,7 @@ class Fit(Pytree, Generic[M]):
     converged: Array
 
 
+@unchecked
 def fit(prior: M, data: Dataset, *, optimizer: Any = None, steps: int | None = None) -> Fit[M]:
     """Maximise `log_evidence` plus the hyperpriors, over every `None` and `Learned` in `prior`.
 
@@ -58,9 +61,11 @@ def fit(prior: M, data: Dataset, *, optimizer: Any = None, steps: int | None = N
     fitted, loss = _fit(unshared(prior), data, optimizer, steps)
     if is_concrete(loss) and not jnp.isfinite(loss):
         condition(fitted.prior, data)  # which names the cause, if it lies in the model
-        raise ValueError(
-            f"the evidence or a hyperprior is not finite at the start, in {float_dtype()} precision"
-        )
+        cause = "the evidence, a hyperprior or their gradient is not finite at the start"
+        if is_debugging_nans():
+            at = _loss(prior, data)
+            raise_at_first_nan(lambda: jax.grad(at)(jnp.zeros(at.size)), cause)
+        raise ValueError(f"{cause}, in {float_dtype()} precision")
     return fitted
 
 
@@ -87,7 +92,7 @@ def _loss(prior: Model, data: Dataset) -> Loss[Model]:
     return Loss(prior.with_defaults(defaults_for(data)), lambda model: model.log_evidence(data))
 
 
-@partial(jax.jit, static_argnums=2)
+@jit(2)
 def _fit(prior: Model, data: Dataset, optimizer: Any, steps: Array) -> tuple[Fit, Array]:
     loss = _loss(prior, data)
     start, bounds = _best_start(loss), loss.bounds()
@@ -134,16 +139,16 @@ def _descend(
     memory = optimizer.init(start)
     update = _update_rule(optimizer, memory, loss, start)
 
-    def step(_: Array, carry: tuple) -> tuple:
-        vector, memory, best = carry
+    def step(carry: tuple) -> tuple:
+        vector, memory, best, count = carry
         value, gradient = jax.value_and_grad(loss)(vector)
         slope = jnp.max(jnp.abs(jnp.clip(vector - gradient, *bounds) - vector))
         best = select(value < best[1], (vector, value, slope < 0.05), best)
         move, memory = update(gradient, memory, vector, value=value, grad=gradient)
-        return jnp.clip(vector + move, *bounds), memory, best
+        return jnp.clip(vector + move, *bounds), memory, best, count + 1
 
     best = (start, jnp.asarray(jnp.inf, start.dtype), jnp.asarray(False))
-    return lax.fori_loop(0, steps + 1, step, (start, memory, best))[2]
+    return control.while_loop(lambda c: c[3] <= steps, step, (start, memory, best, 0))[2]
 
 
 def _update_rule(

@@ -12,17 +12,18 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jbo._core import statistics
+from jbo._core import control, statistics
 from jbo._core.checks import check_size, float_dtype
 from jbo._core.coordinates import Coordinates
 from jbo._core.dataset import Dataset
 from jbo._core.learned import Defaults, Hyperparameter, Learned, with_defaults
-from jbo._core.linalg import dot, solve_lower
+from jbo._core.linalg import dot, qr, solve_lower
+from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, as_pytree
-from jbo._core.special import LOG_SQRT_2PI
+from jbo._core.special import LOG_SQRT_2PI, nan_unless
 from jbo.features import Features, RandomFourier, Spherical, feature_matrix
 from jbo.models._base import Model, Posterior
 from jbo.models._standardized import Standardizer, standardize
@@ -99,7 +100,7 @@ class BayesianLinear(Model, kw_only=True):
     def log_evidence(self, data: Dataset) -> Array:
         posterior = self.condition(data)
         log_evidence = posterior.log_fit - jnp.sum(jnp.log(jnp.abs(jnp.diag(posterior.root))))
-        return jnp.where(posterior.ok, log_evidence, jnp.nan)
+        return nan_unless(posterior.ok, log_evidence)
 
     def with_defaults(self, defaults: Defaults) -> Self:
         data = defaults.data
@@ -156,7 +157,7 @@ def _is_covariance(value: np.ndarray) -> Any:
 def _refactor(root: Array, target: Array, rows: Array, values: Array) -> tuple[Array, Array, Array]:
     """The triangle, target and squared residual of the stacked least-squares problem."""
     values = jnp.concatenate([values, target])
-    q, root = jnp.linalg.qr(jnp.vstack([rows, root]))
+    q, root = qr(jnp.vstack([rows, root]))
     target = dot(values, q)
     return root, target, jnp.sum((values - dot(q, target)) ** 2)
 
@@ -173,7 +174,7 @@ def _fold_in(root: Array, target: Array, rows: Array, values: Array) -> tuple[Ar
         return (new - jnp.outer(tail, shared)).at[:, j].set(0), old - shared
 
     steps = (jnp.arange(len(root)), jnp.column_stack([root, target]))
-    left, triangle = lax.scan(reflect, jnp.column_stack([rows, values]), steps)
+    left, triangle = control.scan(reflect, jnp.column_stack([rows, values]), steps)
     return triangle[:, :-1], triangle[:, -1], jnp.sum(left[:, -1] ** 2)
 
 
@@ -187,10 +188,12 @@ class LinearPosterior(Posterior, kw_only=True):
     log_fit: Array  # the log evidence, but for its term in |R|
 
     @property
+    @unchecked
     def weight_mean(self) -> Array:
         return self.prior_mean + self._on_features(solve_triangular(self.root, self.target))
 
     @property
+    @unchecked
     def weight_covariance(self) -> Array:
         half = jax.vmap(self._on_features)(solve_lower(self.root.T, jnp.eye(len(self.root))))
         return dot(half.T, half)

@@ -7,6 +7,7 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from jbo._core.checks import as_array, require
+from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree
 from jbo._core.special import safe_sqrt
 
@@ -18,9 +19,11 @@ class Prediction(Pytree):
     variance: Array
 
     @property
+    @unchecked
     def std(self) -> Array:
         return safe_sqrt(self.variance)
 
+    @unchecked
     def quantile(self, q: Any) -> Array:
         """The value below which a share `q` lies. The shape is `q`'s, then the mean's."""
         q = as_array(q, "q")

@@ -1,7 +1,6 @@
 """The functions on priors and posteriors: they check their input, then call a compiled method."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -9,8 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jbo._core.checks import as_count, as_key, check_size, check_type, is_concrete
+from jbo._core.compilation import jit
 from jbo._core.dataset import Dataset
 from jbo._core.learned import unfitted
+from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree
 from jbo.models._base import Model, Posterior, Predictor
 from jbo.models._prediction import JointPrediction, Prediction
@@ -18,6 +19,7 @@ from jbo.models._prediction import JointPrediction, Prediction
 P = TypeVar("P", bound=Posterior)
 
 
+@unchecked
 def condition(prior: Model, data: Dataset, *, capacity: int | None = None) -> Posterior:
     """The exact posterior `p(f | data)`. Nothing is fitted or rescaled.
 
@@ -34,6 +36,7 @@ def condition(prior: Model, data: Dataset, *, capacity: int | None = None) -> Po
     return _checked(_condition(prior, data, capacity)).replace(columns=data.columns)
 
 
+@unchecked
 def update(posterior: P, data: Dataset) -> P:
     """The posterior of the old and the new data together.
 
@@ -53,6 +56,7 @@ def update(posterior: P, data: Dataset) -> P:
     return _checked(_update(posterior, data.replace(x=_points(posterior, x))))
 
 
+@unchecked
 def log_evidence(prior: Model, data: Dataset) -> Array:
     """`log p(y | x) = log N(y; prior mean, prior covariance + noise)`, a scalar.
 
@@ -67,6 +71,7 @@ def log_evidence(prior: Model, data: Dataset) -> Array:
     return value
 
 
+@unchecked
 def predict(posterior: Predictor, x: Any, *, noisy: bool = False) -> Prediction:
     """The `.mean`, `.variance`, `.std` and `.quantile(q)`, each (...), at the points `x` (..., d).
 
@@ -82,6 +87,7 @@ def predict(posterior: Predictor, x: Any, *, noisy: bool = False) -> Prediction:
     return _predict(posterior, _points(posterior, x), bool(noisy))
 
 
+@unchecked
 def predict_joint(posterior: Predictor, x: Any, *, noisy: bool = False) -> JointPrediction:
     """The `.mean` (..., q) and `.covariance` (..., q, q) of each set of points in `x` (..., q, d).
 
@@ -93,6 +99,7 @@ def predict_joint(posterior: Predictor, x: Any, *, noisy: bool = False) -> Joint
     return _predict_joint(posterior, _point_sets(posterior, x), bool(noisy))
 
 
+@unchecked
 def sample(posterior: Predictor, x: Any, *, key: Array, num_samples: int) -> Array:
     """Joint draws (num_samples, ..., q) of the latent function at the points `x` (..., q, d).
 
@@ -105,6 +112,7 @@ def sample(posterior: Predictor, x: Any, *, key: Array, num_samples: int) -> Arr
     return _sample(posterior, _point_sets(posterior, x), as_key(key), count)
 
 
+@unchecked
 def sample_function(posterior: Predictor, *, key: Array) -> Callable[[Any], Array]:
     """One function drawn from the posterior: a differentiable pytree that maps (..., d) to (...).
 
@@ -126,6 +134,7 @@ class _SampledFunction(Pytree):
     path: Callable[[Array], Array]
     read: Callable[[Any], Array]
 
+    @unchecked
     def __call__(self, x: Any) -> Array:
         return _evaluate(self.path, self.read(x))
 
@@ -162,34 +171,34 @@ def _over_points(function: Callable[[Array], Any], x: Array) -> Any:
     return jax.tree.map(lambda leaf: leaf.reshape(x.shape[:-1] + leaf.shape[1:]), flat)
 
 
-@partial(jax.jit, static_argnums=2)
+@jit(2)
 def _condition(prior: Model, data: Dataset, capacity: int | None) -> Posterior:
     return prior._condition_within(data._cleaned(), capacity)
 
 
-@jax.jit
+@jit()
 def _update(posterior: P, data: Dataset) -> P:
     return posterior.update(data._cleaned())
 
 
-@jax.jit
+@jit()
 def _log_evidence(prior: Model, data: Dataset) -> Array:
     return prior.log_evidence(data._cleaned())
 
 
-@partial(jax.jit, static_argnums=2)
+@jit(2)
 def _predict(posterior: Predictor, x: Array, noisy: bool) -> Prediction:
     return _over_points(lambda x: posterior._predict(x, noisy), x)
 
 
-@partial(jax.jit, static_argnums=2)
+@jit(2)
 def _predict_joint(posterior: Predictor, x: Array, noisy: bool) -> JointPrediction:
     if x.ndim > 2:
         return jax.vmap(lambda x: _predict_joint(posterior, x, noisy))(x)
     return posterior._predict_joint(x, noisy)
 
 
-@partial(jax.jit, static_argnums=3)
+@jit(3)
 def _sample(posterior: Predictor, x: Array, key: Array, count: int) -> Array:
     if x.ndim > 2:
         each = jax.vmap(lambda x, key: _sample(posterior, x, key, count), out_axes=1)
@@ -197,11 +206,11 @@ def _sample(posterior: Predictor, x: Array, key: Array, count: int) -> Array:
     return posterior._sample(x, key, count)
 
 
-@jax.jit
+@jit()
 def _draw(posterior: Predictor, key: Array) -> Callable[[Array], Array]:
     return posterior.draw(key)
 
 
-@jax.jit
+@jit()
 def _evaluate(path: Callable[[Array], Array], x: Array) -> Array:
     return _over_points(path, x)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jbo._core import control
 from jbo._core.pytree import Pytree, select
 from jbo.spaces._space import Space
 
@@ -116,7 +117,7 @@ class Region(Pytree, kw_only=True):
 
         if self._space.listing() is None and not self._space.levels.all():
             return jax.vmap(self._nearest, in_axes=(0, None))(units, key)
-        return lax.scan(step, self._with_room(len(units)), (jnp.arange(len(units)), units))[1]  # type: ignore[return-value]
+        return control.scan(step, self._with_room(len(units)), (jnp.arange(len(units)), units))[1]
 
     def _identify(self, units: Array) -> Array:
         """The codes of points (n, d) that are in the space. Equal rows of a pool go in turn."""
@@ -128,7 +129,7 @@ class Region(Pytree, kw_only=True):
             index = jnp.argmax(_closest(points, unit) * (1 + new))
             return new.at[index].set(False), index.astype(np.int32)
 
-        return lax.scan(step, self._available(len(points)), units)[1]
+        return control.scan(step, self._available(len(points)), units)[1]
 
 
 def _closest(listing: Array, point: Array) -> Array:

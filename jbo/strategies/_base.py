@@ -35,7 +35,7 @@ class Context(Pytree, kw_only=True):
     noise_variance: Array
     """(rows, objectives), as told with the values."""
     aux: Any
-    """Each trial's `Outcome.aux`, with a leading axis of rows."""
+    """Each trial's `Outcome.aux`, with a leading axis of rows; 0 until it is told."""
     done: Array
     """(rows,): the trials that have a finite result."""
     failed: Array

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jbo._core import control
 from jbo._core.pytree import select
 from jbo._core.sizes import smallest_fit
 from jbo.designs import Design, Sobol
@@ -38,7 +40,8 @@ def after_design(
     live = context.done | context.failed | context.pending
     designing = is_designing(size, jnp.sum(live), jnp.sum(context.done))
     points = _design_points(context, design or Sobol(), size, designing)
-    from_design = Proposal(points, context.memory, jnp.full(context.count, jnp.nan, float), True)
+    with jax.debug_nans(False):  # no acquisition scored them
+        from_design = Proposal(points, context.memory, jnp.full(context.count, jnp.nan, float))
     if sizes.designing == size:
         return from_design
     streams = any(memory.streamed is not None for memory in memories_in(context.memory))
@@ -81,4 +84,4 @@ def _design_points(context: Context, design: Design, size: int, designing: Array
         return points, jnp.maximum(2 * skip, 1), repeats & (skip < _MAX_SKIP)
 
     start = jnp.full((context.count, dim), 0.5, float), jnp.zeros((), int), designing
-    return lax.while_loop(lambda carry: carry[2], look, start)[0]
+    return control.while_loop(lambda carry: carry[2], look, start)[0]

@@ -5,8 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jbo._core import control
 from jbo._core.pytree import take
 from jbo._core.sizes import smallest_fit
 from jbo.acquisitions import Acquisition
@@ -78,7 +79,9 @@ def maximize_acquisition(
 
         if count == 1:
             return take(choose(region, beliefs.fantasized, 0), None)
-        return lax.scan(step, (region._with_room(count), beliefs.fantasized), jnp.arange(count))[1]
+        return control.scan(
+            step, (region._with_room(count), beliefs.fantasized), jnp.arange(count)
+        )[1]
 
     sizes = context._sizes.pending if acquisition.uses_fantasies else (0,)
     points, scores = smallest_fit(sizes, jnp.sum(context.pending), batch)

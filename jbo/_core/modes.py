@@ -1,0 +1,74 @@
+"""JAX's checking modes are for the user's code. jbo's own runs under the defaults."""
+
+import contextvars
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Modes = tuple[tuple[Any, Any], ...]  # pairs of one of JAX's settings and its value
+
+_PROMOTION: Modes = ((jax.numpy_rank_promotion, "allow"), (jax.numpy_dtype_promotion, "standard"))
+_GUARDS = (
+    jax.transfer_guard_host_to_device,
+    jax.transfer_guard_device_to_device,
+    jax.transfer_guard_device_to_host,
+)
+_overridden: contextvars.ContextVar[Modes] = contextvars.ContextVar("overridden", default=())
+
+
+def unchecked(function: Callable[P, T], blanks: bool = False) -> Callable[P, T]:
+    """`function` may broadcast, promote and transfer; and with `blanks`, return NaN."""
+
+    @functools.wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        own = [(setting, value) for setting, value in _PROMOTION if setting.value != value]
+        own += [(guard, "allow") for guard in _GUARDS if guard.value not in (None, "allow")]
+        own += [(jax.debug_nans, False)] * (blanks and jax.debug_nans.value)
+        if not own:
+            return function(*args, **kwargs)
+        token = _overridden.set(users_modes() + tuple((s, s.value) for s, _ in own))
+        try:
+            with in_modes(tuple(own)):
+                return function(*args, **kwargs)
+        finally:
+            _overridden.reset(token)
+
+    return wrapped
+
+
+def with_blanks(function: Callable[P, T]) -> Callable[P, T]:
+    """`unchecked`, for the loop, where NaN means that a trial failed or has no value yet."""
+    return unchecked(function, blanks=True)
+
+
+def users_modes() -> Modes:
+    """What `unchecked` has set aside, for the user's own functions to run under."""
+    return _overridden.get()
+
+
+def is_debugging_nans() -> bool:
+    return jax.debug_nans.value or (jax.debug_nans, True) in users_modes()
+
+
+@contextmanager
+def in_modes(modes: Modes) -> Iterator[None]:
+    with ExitStack() as stack:
+        for setting, value in modes:
+            stack.enter_context(setting(value))
+        yield
+
+
+def raise_at_first_nan(compute: Callable[[], Any], cause: str) -> None:
+    """Compute one operation at a time, so that the traceback ends at the line that made a NaN."""
+    try:
+        with jax.disable_jit(), jax.debug_nans(True):
+            compute()
+    except FloatingPointError as error:
+        error.add_note(cause)
+        raise
+    raise FloatingPointError(cause)

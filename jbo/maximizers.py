@@ -127,6 +127,7 @@ class MultiStart(Maximizer, kw_only=True):
             first_step=jnp.clip(0.3 * jnp.max(jnp.abs(start - search.incumbent)), 1e-3, 0.1),
             max_step=0.5,
             tolerance=1e-3,
+            in_batch=True,
         )
         return found.x, -found.value
 

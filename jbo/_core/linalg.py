@@ -1,15 +1,20 @@
 """Dense linear algebra, at full precision and without a host round trip."""
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
 from jax.scipy.linalg import solve_triangular
 
 from jbo._core import control
 from jbo._core.modes import unchecked
+
+_FEW_ROWS = 100  # below which d differences for each pair take little room, and save time
 
 # GPUs and TPUs round the inputs of float32 products unless told otherwise.
 dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
@@ -124,7 +129,7 @@ def squared_distances(a: Array, b: Array, scale: Array) -> Array:
         zero = squared - lax.stop_gradient(squared)  # which keeps its curvature
         return jnp.where(squared > 4 * jnp.finfo(a.dtype).eps * lengths, squared, zero)
     # The next two are the shapes that get differentiated. Rows go last, where they vectorise.
-    if a is b and len(a) * b.size <= 2**25:
+    if a is b and len(a) < _FEW_ROWS:
         # Any unit near the data's own keeps the squares in range; a fit's steps all share it.
         unit = lax.stop_gradient(jnp.max(jnp.abs(b), axis=0, initial=0))
         unit = jnp.where(unit > 0, unit, 1)
@@ -132,12 +137,39 @@ def squared_distances(a: Array, b: Array, scale: Array) -> Array:
         return dot((unit / scale) ** 2, squares.reshape(dim, len(a) ** 2)).reshape(len(a), len(a))
     if len(a) < 32 and len(a) * b.size <= 2**25:
         return jnp.sum(((a[:, :, None] - b.T) * (1 / scale[:, None])) ** 2, axis=1)
-    zeros = jnp.zeros_like(dot(a / scale, b.T))  # with the result's dtype and sharding
     columns = dot(jnp.eye(dim, dtype=b.dtype), b.T)  # stored, where `b.T` is read with strides
+    return _sum_of_squares(a.T, columns, 1 / scale)
+
+
+@jax.custom_jvp
+def _sum_of_squares(a: Array, b: Array, weight: Array) -> Array:
+    # Tied to the weights, or the compiler keeps all d differences between the steps of a fit.
+    a, b, weight = lax.optimization_barrier((a, b, weight))
     # Unrolled, this fuses with the kernel. On a CPU, a sum over an axis takes ten times as long.
-    return control.scan(_add_square, zeros, (a.T, columns, 1 / scale), unroll=True)[0]
+    return _over_coordinates(_square, a, b, weight, unroll=True)
 
 
-def _add_square(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:
-    a, b, weight = column
-    return total + ((a[:, None] - b) * weight) ** 2, None
+@partial(_sum_of_squares.defjvp, symbolic_zeros=True)
+@unchecked
+def _sum_of_squares_jvp(primals: tuple[Array, ...], tangents: tuple[Any, ...]) -> tuple:
+    """One coordinate at a time, each worked out again, so that no (d, n, m) array is kept."""
+
+    @partial(jax.checkpoint, prevent_cse=False)
+    def change(a: Array, b: Array, weight: Array, da: Any, db: Any, d_weight: Any) -> Array:
+        gap = a[:, None] - b
+        terms = [] if d_weight is None else [gap * d_weight]
+        terms += [] if da is None else [weight * da[:, None]]
+        terms += [] if db is None else [-weight * db]
+        return 2 * weight * gap * sum(terms[1:], terms[0])
+
+    given = (None if isinstance(tangent, SymbolicZero) else tangent for tangent in tangents)
+    return _sum_of_squares(*primals), _over_coordinates(change, *primals, *given)
+
+
+def _square(a: Array, b: Array, weight: Array) -> Array:
+    return ((a[:, None] - b) * weight) ** 2
+
+
+def _over_coordinates(term: Callable[..., Array], *rows: Any, unroll: bool = False) -> Array:
+    zeros = jnp.zeros((rows[0].shape[1], rows[1].shape[1]), jnp.result_type(*rows[:3]))
+    return control.scan(lambda total, k: (total + term(*k), None), zeros, rows, unroll=unroll)[0]

@@ -1,14 +1,16 @@
 """A quasi-Newton minimiser on a box that costs one evaluation a step."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jbo._core import control
 from jbo._core.linalg import dot
 from jbo._core.pytree import Pytree, select
+from jbo._core.sizes import batch_max
 
 
 class Solution(Pytree):
@@ -29,6 +31,7 @@ def bfgs(
     max_step: float = 2.0,
     tolerance: float = 0.0,
     inverse_hessian: Array | None = None,
+    in_batch: bool = False,
 ) -> Solution:
     """Minimise `objective` from `start` (d,), in at most `steps` evaluations.
 
@@ -36,6 +39,8 @@ def bfgs(
     still teaches curvature, and shortens the next. Moves are measured by their largest
     coordinate. The search ends once the next step is expected to gain less than `tolerance`.
     `inverse_hessian` may come from a similar problem; zeros mean that nothing is known.
+    A search `in_batch` takes all its turns on an accelerator, to the same end: some other would
+    need them, and a loop of unknown length waits for the host at each.
     """
     lower, upper = bounds
     identity = jnp.eye(len(start), dtype=start.dtype)
@@ -44,8 +49,7 @@ def bfgs(
         pinned = ((at.x <= lower) & (at.gradient > 0)) | ((at.x >= upper) & (at.gradient < 0))
         return jnp.where(pinned, 0, at.gradient), ~pinned
 
-    def step(carry: tuple[Solution, Array, Array, Array]) -> tuple[Solution, Array, Array, Array]:
-        at, direction, reach, count = carry
+    def step(at: Solution, direction: Array, reach: Array) -> tuple[Solution, Array, Array]:
         length = jnp.max(jnp.abs(direction), initial=0)
         x = jnp.clip(at.x + direction * jnp.where(length > reach, reach / length, 1), lower, upper)
         value, gradient = jax.value_and_grad(objective)(x)
@@ -68,7 +72,21 @@ def bfgs(
         steepest = slope * reach / jnp.maximum(jnp.max(jnp.abs(slope), initial=0), 1e-30)
         direction = -jnp.where(jnp.trace(curvature) > 0, free * dot(curvature, slope), steepest)
         expected = jnp.minimum(-dot(direction, slope), reach * jnp.sum(jnp.abs(slope)))
-        return at.replace(converged=expected <= tolerance), direction, reach, count + 1
+        return at.replace(converged=expected <= tolerance), direction, reach
+
+    def turn(carry: tuple[Any, Array]) -> tuple[Any, Array]:
+        before, count = carry
+        after = step(*before)
+        return select(is_done(*carry), before, after) if in_batch else after, count + 1
+
+    def is_done(search: Any, count: Array) -> Array:
+        return search[0].converged | (count >= steps)
+
+    def goes_on(carry: tuple[Any, Array]) -> Array:
+        if not in_batch:
+            return ~is_done(*carry)
+        needed = batch_max(~is_done(*carry))
+        return lax.platform_dependent(cpu=lambda: needed, default=lambda: carry[1] < steps)
 
     zeros = jnp.zeros_like(start)
     first = Solution(
@@ -78,8 +96,8 @@ def bfgs(
         inverse_hessian=0 * identity if inverse_hessian is None else inverse_hessian,
         converged=jnp.asarray(False),
     )
-    carry = (first, zeros, jnp.asarray(first_step, start.dtype), jnp.asarray(0))
-    last = control.while_loop(lambda c: (c[3] < steps) & ~c[0].converged, step, carry)[0]
+    carry = (first, zeros, jnp.asarray(first_step, start.dtype)), jnp.asarray(0)
+    last = control.while_loop(goes_on, turn, carry)[0][0]
     return last.replace(converged=last.converged & jnp.isfinite(last.value))
 
 

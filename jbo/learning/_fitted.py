@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jbo._core.dataset import Dataset
 from jbo._core.linalg import cholesky, dot, row_scale, solve_lower
@@ -69,7 +69,8 @@ class FittedModel(Pytree, kw_only=True):
     def _map(self, function: Callable[..., Any], *stacks: Any) -> Any:
         """`function` of each column, stacked on a last axis. One compiles as a plain call."""
         if self._sign.ndim:
-            return jax.vmap(function, out_axes=-1)(self, *stacks)
+            stacked = per_column(function, self, *stacks)
+            return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), stacked)
         return jax.tree.map(lambda leaf: leaf[..., None], function(self, *take(stacks, 0)))
 
     def _column(self, index: Any) -> Self:
@@ -82,7 +83,7 @@ class FittedModel(Pytree, kw_only=True):
     def _given(self, x: Array, mask: Array, normals: Array) -> Self:
         """With more fantasies. The root is triangular, so the earlier ones keep their values."""
         if self._sign.ndim:
-            return jax.vmap(lambda one, z: one._given(x, mask, z[None]))(self, normals)
+            return per_column(lambda one, z: one._given(x, mask, z[None]), self, normals)
         normals = normals[0]
         if (old := self._fantasies) is not None:
             pairs = (old.x, x), (old.mask, mask), (old.normals, normals)
@@ -109,5 +110,8 @@ class FittedModel(Pytree, kw_only=True):
         return mean, safe_sqrt(jnp.maximum(variance, floor))
 
 
-def per_column(function: Callable[..., FittedModel], model: FittedModel, *rest: Any) -> FittedModel:
-    return (jax.vmap(function) if model._sign.ndim else function)(model, *rest)
+def per_column(function: Callable[..., Any], model: FittedModel, *rest: Any) -> Any:
+    """In turn, since two batches of solves at once can deadlock jaxlib's CPU pool."""
+    if not model._sign.ndim:
+        return function(model, *rest)
+    return lax.map(lambda column: function(*column), (model, *rest))

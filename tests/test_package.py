@@ -10,8 +10,11 @@ import pytest
 from scipy import optimize
 
 import jbo
+from benchmarks import accuracy
 from docs import make_reference
 from jbo import problems
+from jbo._core import linalg
+from jbo.models import _linear
 
 LAYERS = [
     {"_core"},
@@ -89,3 +92,15 @@ def test_ci_pins_the_oldest_versions_that_are_allowed():
     floors = re.findall(r'"(?!hatchling)(\w+)>=([\d.]+)"', (root / "pyproject.toml").read_text())
     pins = (root / ".ci" / "oldest.txt").read_text().splitlines()[1:]
     assert {pin.removesuffix(".0") for pin in pins} == {f"{n}=={v}" for n, v in floors}
+
+
+def test_the_accelerators_check_passes_float32_and_fails_rounded_products(monkeypatch):
+    def as_tf32(a, b):
+        return jax.numpy.matmul(*(jax.lax.reduce_precision(m, 8, 10) for m in (a, b)))
+
+    assert max(accuracy.errors().values()) < accuracy.TOLERANCE
+    jax.clear_caches()
+    for module in (linalg, _linear):
+        monkeypatch.setattr(module, "dot", as_tf32)
+    assert min(accuracy.errors().values()) > accuracy.TOLERANCE
+    jax.clear_caches()

@@ -1,7 +1,7 @@
 """How much effort the CPU's compiler is asked for.
 
-Unoptimised code compiles three times as fast and runs four times as slowly, so it wins for short
-work. The choice is made from the program alone, never from a clock, so that a seed reproduces.
+Unoptimised code compiles sooner and runs more slowly (docs/sweeps.md has the ratios), so it wins
+for short work. The choice is made from the program, never from a clock, so that a seed reproduces.
 """
 
 import functools
@@ -22,6 +22,9 @@ _TURNS = 6  # of one of our solvers' loops
 # Before JAX 0.11, the newer emitters take twice as long to give slower code.
 _EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 QUICK, THOROUGH = ({**_EMITTERS, "xla_backend_optimization_level": level} for level in (0, 3))
+# But the older ones may not vectorise these, which tells on long arrays, as fantasies are.
+_DEAR, _LONG_ARRAY = {"erf", "erfc", "log", "log1p", "expm1", "pow", "sin", "cos", "tanh"}, 4096
+_NEWER_EMITTERS = {"xla_backend_optimization_level": 3}
 
 with jax.core.eval_context():
     _OUTERMOST = get_opaque_trace_state()
@@ -42,6 +45,7 @@ class Program:
         self._plain, self._static = make(), static_argnums
         self._known: dict[Any, float] = {}  # replaced whole, so that threads can share it
         self._quick, self._thorough = make(compiler_options=QUICK), make(compiler_options=THOROUGH)
+        self._wide = None if own else make(compiler_options=_NEWER_EMITTERS)
 
     def __call__(self, *args: Any) -> Any:
         return self.jitted(*args)(*args)
@@ -50,11 +54,15 @@ class Program:
         """The `jit` that suits this many calls with `args`."""
         if not is_outermost_on_cpu():
             return self._plain
-        return self._thorough if is_long(calls * self.work(*args)) else self._quick
+        return self.thorough(*args) if is_long(calls * self.work(*args)) else self._quick
 
-    @property
-    def thorough(self) -> Any:
-        return self._thorough if is_outermost_on_cpu() else self._plain
+    def thorough(self, *args: Any) -> Any:
+        """The `jit` that runs fastest with `args`. A step of our own is not worth the wait."""
+        if not is_outermost_on_cpu():
+            return self._plain
+        if self._wide and any(map(_is_wide, equations_in(self.trace(*args).jaxpr))):
+            return self._wide
+        return self._thorough
 
     def trace(self, *args: Any) -> Any:
         return self._plain.trace(*args)
@@ -92,7 +100,10 @@ def _precise(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def is_outermost_on_cpu() -> bool:
-    return get_opaque_trace_state() == _OUTERMOST and jax.default_backend() == "cpu"
+    if get_opaque_trace_state() != _OUTERMOST:
+        return False
+    device = jax.default_device.value or jax.default_backend()
+    return getattr(device, "platform", device) == "cpu"
 
 
 def is_long(work: float) -> bool:
@@ -107,11 +118,27 @@ def programs_in(equation: Any) -> Iterator[Any]:
                 yield inner
 
 
+def equations_in(jaxpr: Any) -> Iterator[Any]:
+    """Every one, at any depth."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in programs_in(equation):
+            yield from equations_in(inner)
+
+
+def numbers_written(equation: Any) -> int:
+    return sum(math.prod(getattr(out.aval, "shape", ())) for out in equation.outvars)
+
+
+def _is_wide(equation: Any) -> bool:
+    return equation.primitive.name in _DEAR and numbers_written(equation) > _LONG_ARRAY
+
+
 def _work(jaxpr: Any, turns: int) -> float:
     def of(equation: Any) -> float:
         inner = [_work(part, turns) for part in programs_in(equation)]
         if not inner:
-            return sum(math.prod(getattr(out.aval, "shape", ())) for out in equation.outvars)
+            return numbers_written(equation)
         repeats = {"scan": equation.params.get("length"), "while": turns}
         return repeats.get(equation.primitive.name, 1) * max(inner)
 

@@ -1,7 +1,6 @@
 """JAX's checking modes are for the user's code. jbo's own runs under the defaults."""
 
 import contextvars
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, ParamSpec, TypeVar
@@ -21,33 +20,31 @@ _GUARDS = (
 _overridden: contextvars.ContextVar[Modes] = contextvars.ContextVar("overridden", default=())
 
 
-def unchecked(function: Callable[P, T], blanks: bool = False) -> Callable[P, T]:
-    """`function` may broadcast, promote and transfer; and with `blanks`, return NaN."""
+@contextmanager
+def own_modes(blanks: bool) -> Iterator[None]:
+    """jbo may broadcast, promote and transfer; and with `blanks`, return NaN."""
+    own = [(setting, value) for setting, value in _PROMOTION if setting.value != value]
+    own += [(guard, "allow") for guard in _GUARDS if guard.value not in (None, "allow")]
+    own += [(jax.debug_nans, False)] * (blanks and jax.debug_nans.value)
+    token = _overridden.set(users_modes() + tuple((setting, setting.value) for setting, _ in own))
+    try:
+        with in_modes(tuple(own)):
+            yield
+    finally:
+        _overridden.reset(token)
 
-    @functools.wraps(function)
-    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
-        own = [(setting, value) for setting, value in _PROMOTION if setting.value != value]
-        own += [(guard, "allow") for guard in _GUARDS if guard.value not in (None, "allow")]
-        own += [(jax.debug_nans, False)] * (blanks and jax.debug_nans.value)
-        if not own:
-            return function(*args, **kwargs)
-        token = _overridden.set(users_modes() + tuple((s, s.value) for s, _ in own))
-        try:
-            with in_modes(tuple(own)):
-                return function(*args, **kwargs)
-        finally:
-            _overridden.reset(token)
 
-    return wrapped
+def unchecked(function: Callable[P, T]) -> Callable[P, T]:
+    return own_modes(blanks=False)(function)
 
 
 def with_blanks(function: Callable[P, T]) -> Callable[P, T]:
-    """`unchecked`, for the loop, where NaN means that a trial failed or has no value yet."""
-    return unchecked(function, blanks=True)
+    """For the loop, where NaN means that a trial failed or has no value yet."""
+    return own_modes(blanks=True)(function)
 
 
 def users_modes() -> Modes:
-    """What `unchecked` has set aside, for the user's own functions to run under."""
+    """What `own_modes` has set aside, for the user's own functions to run under."""
     return _overridden.get()
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from jbo._core.sizes import Sizes
 from jbo._core.threads import one_blas_thread
-from jbo.host._float64 import capacity_for, in_float64
+from jbo.host._host_state import capacity_for, on_host
 from jbo.loop._ask_tell import proposer, settled
 from jbo.loop._records import Status, Trials
 from jbo.loop._state import State
@@ -31,7 +31,7 @@ class _Problem:
 
 
 class Asker:
-    """Call it under `in_float64`, from one thread at a time. What it prepares changes no result."""
+    """Call it under `on_host`, from one thread at a time. What it prepares changes no result."""
 
     def __init__(self, *, aux: bool = False) -> None:
         self._aux, self._problem = aux, _Problem(jax.tree.structure(None))
@@ -78,7 +78,7 @@ class Asker:
 
         def compile_() -> None:
             try:
-                with in_float64():
+                with on_host():
                     arguments = _shown(make(), aux), count, sizes, index
                     traced: Any = is_wanted() and proposer(*arguments).trace(*arguments)
                     lowered: Any = is_wanted() and traced.lower()

@@ -1,8 +1,9 @@
 """How a sweep's runs are cut into chunks, and dealt round the devices or a CPU's cores."""
 
+import hashlib
 import math
-import os
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,13 +14,16 @@ from jax import Array, lax
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from jbo._core.checks import as_count
-from jbo._core.compilation import program, programs_in
+from jbo._core.checks import as_count, float_dtype
+from jbo._core.compilation import equations_in, numbers_written, program
+from jbo._core.devices import cores, free_bytes, is_accelerator
+from jbo._core.modes import in_modes, users_modes, with_blanks
 from jbo._core.pytree import take
 from jbo._core.threads import one_blas_thread
 from jbo.host._archive import is_key, to_host
 
-_MAX_LANES = 1024  # runs on one device at once
+_MAX_LANES, _MAX_CPU_LANES = 16384, 1024  # runs given to one device at once
+_MEMORY_SHARE = 0.8  # of what is free, since it may be in pieces
 _CPU_CHUNK_BYTES = 2**23
 _CPU_CHUNKS = 16  # or more, so that the bar moves and a crash loses little
 _LAPACK = {"cholesky", "triangular_solve", "lu", "qr", "geqrf", "geqp3", "eig", "eigh", "svd"}
@@ -37,32 +41,78 @@ class Dealer:
         chunk_size: int | None,
         run_bytes: int,
     ) -> None:
-        self._fn, self._compiled = fn, None
+        self._fn, self._compiled, self._room = fn, None, math.inf
         self._mesh = Mesh(np.array(devices), ("runs",), axis_types=(AxisType.Auto,))
-        on_cpu, share = devices[0].platform == "cpu", max(1, math.ceil(total / len(devices)))
-        threaded = on_cpu and len(devices) == 1 and not _must_run_alone(traced.jaxpr)
-        self._threads = _cores() if threaded else 1
+        self._batched = is_accelerator(devices[0])
+        self._share = share = max(1, math.ceil(total / len(devices)))
+        threaded = not self._batched and len(devices) == 1 and cores() > 1
+        self._threads = cores() if threaded and not _must_run_alone(traced.jaxpr) else 1
         if chunk_size is not None:
             asked = math.ceil(as_count(chunk_size, "chunk_size") / len(devices))
-            self._lanes = given = min(asked, 1 << (share - 1).bit_length())
-        elif on_cpu:
-            self._lanes = min(max(_CPU_CHUNK_BYTES // run_bytes, 1), _MAX_LANES)
-            least = 8 * self._threads
-            given = min(self._lanes * self._threads, max(math.ceil(share / _CPU_CHUNKS), least))
+            self._lanes = self._given = min(asked, 1 << (share - 1).bit_length())
+        elif self._batched:
+            self._room = _MEMORY_SHARE * self._least_free()
+            self._narrow_to(min(self._room / _guessed_bytes(traced.jaxpr), _MAX_LANES))
         else:
-            self._lanes = given = math.ceil(share / math.ceil(share / _MAX_LANES))
-        self.chunk_size = given * len(devices)
+            self._lanes = min(max(_CPU_CHUNK_BYTES // run_bytes, 1), _MAX_CPU_LANES)
+            wanted = max(math.ceil(share / _CPU_CHUNKS), 8 * self._threads)
+            self._given = min(self._lanes * self._threads, wanted)
+
+    @property
+    def chunk_size(self) -> int:
+        """It shrinks if `run` finds that it does not fit."""
+        return self._given * self._mesh.size
+
+    @property
+    def is_shared(self) -> bool:
+        """With other processes."""
+        return self._mesh.is_multi_process
 
     def run(self, inputs: Any) -> list[np.ndarray]:
-        """The results' leaves."""
+        """The leaves of the results of the first `chunk_size` inputs."""
+        while True:
+            try:
+                self._compile(take(inputs, slice(1)))
+                return self._run(take(inputs, slice(self.chunk_size)))
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                message = f"memory ran out with {self.chunk_size} runs at once"
+                if self._given == 1 or self.is_shared:  # the other processes would not know
+                    error.add_note(f"In jbo.sweep, {message}: lower chunk_size, or the budget.")
+                    raise
+            self._narrow_to(min(math.ceil(self._given / 2), self._lanes))
+            warnings.warn(f"{message}: going on with {self.chunk_size}", stacklevel=4)
+
+    def _narrow_to(self, most: float) -> None:
+        """Equal chunks, since a lane that is padding costs as much as any."""
+        chunks = math.ceil(self._share / max(int(most), 1))
+        self._lanes = self._given = math.ceil(self._share / chunks)
+        self._compiled = None
+
+    def _least_free(self) -> float:
+        free = np.float32(min(map(free_bytes, self._mesh.local_devices)))
+        return float(multihost_utils.process_allgather(free).min() if self.is_shared else free)
+
+    def _compile(self, one: Any) -> None:
+        while self._compiled is None:
+            arguments = self._fn, *self._placed(one), self._mesh, self._batched
+            self._compiled = compiled = _mapped.thorough(*arguments).lower(*arguments).compile()
+            is_bounded = self._lanes > 1 and self._room < math.inf
+            if is_bounded and (needed := _bytes_of(compiled)) > self._room:
+                self._narrow_to(0.95 * self._lanes * self._room / needed)
+
+    def _run(self, inputs: Any) -> list[np.ndarray]:
         count = len(jax.tree.leaves(inputs)[0])
+        if self.is_shared:
+            _require_same_everywhere(inputs)
         # Dealt in turn, since neighbours in a grid cost alike.
         hands = [np.arange(i, count, self._threads) for i in range(min(self._threads, count))]
         placed = [self._placed(take(inputs, hand)) for hand in hands]
-        if self._compiled is None:  # here, because JAX's settings are local to a thread
-            self._compiled = _mapped.thorough.lower(self._fn, *placed[0], self._mesh).compile()
-        compiled, x64 = self._compiled, jax.enable_x64.value
+        compiled: Any = self._compiled
+        x64 = jax.enable_x64.value  # JAX's settings are local to a thread
 
+        @with_blanks
         def finished(arguments: Any) -> list[Array]:
             with jax.enable_x64(x64):
                 return jax.block_until_ready(compiled(self._fn, *arguments))
@@ -82,19 +132,40 @@ class Dealer:
 
     def _placed(self, inputs: Any) -> tuple[Any, Array]:
         count, slots = len(jax.tree.leaves(inputs)[0]), self._slots
-        padded = take(inputs, np.minimum(slots.ravel(), count - 1))
-        counts = (slots < count).sum(axis=1, dtype=np.int32)
-        return jax.device_put((padded, counts), NamedSharding(self._mesh, PartitionSpec("runs")))
+        sharding = NamedSharding(self._mesh, PartitionSpec("runs"))
+
+        def put(rows: np.ndarray) -> Array:  # `device_put` compares hosts, and fails keys and NaN
+            return jax.make_array_from_callback(rows.shape, sharding, rows.__getitem__)
+
+        def padded(leaf: Any) -> Array:
+            rows = put(to_host(leaf)[np.minimum(slots.ravel(), count - 1)])
+            return jax.random.wrap_key_data(rows, dtype=leaf.dtype) if is_key(leaf) else rows
+
+        return jax.tree.map(padded, inputs), put((slots < count).sum(axis=1, dtype=np.int32))
 
     def _gathered(self, outputs: list[Array], count: int) -> list[np.ndarray]:
-        if self._mesh.is_multi_process:
+        if self.is_shared:
             outputs = multihost_utils.process_allgather(outputs, tiled=True)
         return [to_host(leaf)[np.argsort(self._slots.ravel())[:count]] for leaf in outputs]
 
 
-def _cores() -> int:
-    """Those that this process may use, where the system can say."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _require_same_everywhere(inputs: Any) -> None:
+    digest = hashlib.sha256(b"".join(to_host(leaf).tobytes() for leaf in jax.tree.leaves(inputs)))
+    digests = multihost_utils.process_allgather(np.frombuffer(digest.digest(), np.uint8))
+    if (digests != digests[0]).any():
+        raise ValueError("the sweep's inputs differ between processes: give each of them all")
+
+
+def _guessed_bytes(jaxpr: Any) -> int:
+    """Of one run: eight of its largest array. Compiling far too many runs may itself run out."""
+    sizes = [numbers_written(e) for e in equations_in(jaxpr) if len(e.outvars) == 1]
+    return 8 * float_dtype().itemsize * max([1, *sizes])
+
+
+def _bytes_of(compiled: Any) -> int:
+    """On each device."""
+    sizes = compiled.memory_analysis()
+    return sizes.temp_size_in_bytes + sizes.argument_size_in_bytes + sizes.output_size_in_bytes
 
 
 def _must_run_alone(jaxpr: Any) -> bool:
@@ -103,15 +174,15 @@ def _must_run_alone(jaxpr: Any) -> bool:
 
     def is_unsafe(equation: Any) -> bool:
         name = equation.primitive.name
-        if name in _LAPACK:
-            return math.prod(equation.invars[0].aval.shape[:-2]) > 1
-        return "callback" in name or any(map(_must_run_alone, programs_in(equation)))
+        is_batch = name in _LAPACK and math.prod(equation.invars[0].aval.shape[:-2]) > 1
+        return is_batch or "callback" in name
 
-    return bool(jaxpr.effects) or any(map(is_unsafe, jaxpr.eqns))
+    return bool(jaxpr.effects) or any(map(is_unsafe, equations_in(jaxpr)))
 
 
 def trace_one(fn: Any, one_input: Any) -> Any:
-    return _call.trace(fn, one_input)
+    with in_modes(users_modes()):
+        return _call.trace(fn, one_input)
 
 
 @jax.jit
@@ -123,13 +194,13 @@ def without_keys(tree: Any) -> list[Array]:
     return [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(tree)]
 
 
-@program(3, own=False)
-def _mapped(fn: Any, inputs: Any, counts: Array, mesh: Mesh) -> list[Array]:
+@program(3, 4, own=False)
+def _mapped(fn: Any, inputs: Any, counts: Array, mesh: Mesh, batched: bool) -> list[Array]:
     def on_device(fn: Any, inputs: Any, count: Array) -> list[Array]:
         def one(item: Any) -> list[Array]:
             return without_keys(_call(fn, item))
 
-        if mesh.devices[0].platform != "cpu":
+        if batched:
             return jax.vmap(one)(inputs)
 
         # On a CPU, runs are faster in turn: each stays in cache and stops its solvers early.

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbo._core.checks import float_dtype
+from jbo._core.modes import with_blanks
 from jbo.host._archive import is_key
 from jbo.loop._faults import Fault
 from jbo.loop._records import Status
@@ -15,8 +16,9 @@ from jbo.loop._state import State
 _TOLERANCE = 0.03  # of the typical distance between a column's entries
 
 
+@with_blanks
 def in_jax_precision(state: State) -> State:
-    """Call it outside `in_float64`."""
+    """Call it outside `on_host`."""
     with np.errstate(all="ignore"):
         if float_dtype() != np.float64 and not _fits_float32(state):
             state = state.replace(faults=np.asarray(state.faults) | np.int32(Fault.NARROWED))

@@ -17,7 +17,7 @@ import numpy as np
 from jbo._core.checks import as_count, as_float
 from jbo.host._archive import is_key
 from jbo.host._asker import Asker
-from jbo.host._float64 import capacity_for, first_state, in_float64
+from jbo.host._host_state import capacity_for, fetched, first_state, on_host
 from jbo.host._narrowing import in_jax_precision
 from jbo.host._progress import progress_bar
 from jbo.host._study_file import StudyFile, with_aux
@@ -50,8 +50,8 @@ class _ExhaustedError(RuntimeError):
 class Study:
     """The loop as one mutable object, with no limit on its trials, and labels kept as themselves.
 
-    It keeps and models what it is told in float64, whatever JAX's precision. With `checkpoint`, it
-    saves to that file at every change, and resumes from it. A copy or a pickle has no checkpoint.
+    It works on the CPU and in float64, whatever JAX's settings. With `checkpoint`, it saves to that
+    file at every change, and resumes from it. A copy or a pickle has no checkpoint.
     A strategy that reads `aux` needs `aux_like`, which is like one trial's.
 
     >>> study = jbo.Study({"depth": jbo.spaces.Integer(1, 8)}, seed=0)
@@ -80,8 +80,8 @@ class Study:
         self._declares_aux = aux_like is not None
         self._start_threading()
         problem: Any = {"num_objectives": num_objectives, "num_constraints": num_constraints}
-        problem |= {"maximize": maximize, "aux_like": _as_aux(aux_like)}
-        with in_float64():
+        problem |= {"maximize": maximize, "aux_like": _as_aux(fetched(aux_like))}
+        with on_host():
             self._state = first_state(self._space, seed, strategy, **problem)
             self._file = None if checkpoint is None else StudyFile(checkpoint)
             if self._file:
@@ -93,7 +93,7 @@ class Study:
         self._asker = Asker(aux=self._declares_aux)
 
     def __getstate__(self) -> dict[str, Any]:
-        # Outside `in_float64`, JAX would narrow its arrays as it copies them.
+        # Outside `on_host`, JAX would narrow its arrays as it copies them.
         state = jax.tree.map(lambda leaf: leaf if is_key(leaf) else np.array(leaf), self._state)
         own = {k: v for k, v in vars(self).items() if k not in ("_mutex", "_running", "_asker")}
         return own | {"_state": state, "_file": None}
@@ -126,7 +126,7 @@ class Study:
         An `aux` is a number, an array or a dict of them.
         """
         with self._changing():
-            state, outcome = _admitting_aux(self._state, as_outcome(outcome), leading=0)
+            state, outcome = _admitting_aux(self._state, as_outcome(fetched(outcome)), leading=0)
             self._commit(tell(state, self._pending_id(trial_or_id), outcome))
 
     def cancel(self, trial_or_id: Trial | int) -> None:
@@ -137,13 +137,13 @@ class Study:
     def observe(self, x: Any, outcome: Any) -> None:
         """Record earlier results at one point, a dict of columns, a DataFrame or rows (n, d)."""
         with self._changing():
-            outcome, unfinished = as_outcome(outcome), unfinished_in(x, self._space.names)
+            outcome, unfinished = as_outcome(fetched(outcome)), unfinished_in(x, self._space.names)
             many = outcome.value.ndim > (len(self._state.maximize) > 1)
             if isinstance(self._space, Named):
                 x = self._space.in_trace(x, many=many)
             state = self._with_room(len(outcome.value) if many else 1)
             state, outcome = _admitting_aux(state, outcome, leading=many)
-            self._commit(observe_rows(state, x, outcome, unfinished))
+            self._commit(observe_rows(state, fetched(x), outcome, unfinished))
 
     @property
     def pending(self) -> list[Trial]:
@@ -158,7 +158,7 @@ class Study:
     def result(self) -> Result:
         """What has been found, as NumPy and plain values, with one history row for each trial."""
         state = self._state
-        with in_float64():
+        with on_host():
             found = jax.tree.map(np.array, result(state).replace(state=None))
         count = int(state.num_trials)
         history = jax.tree.map(lambda leaf: leaf[:count], found.history)
@@ -266,7 +266,7 @@ class Study:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        with self._mutex, in_float64():
+        with self._mutex, on_host():
             if self._file:
                 self._file.check_owned()
             yield

@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jbo._core.checks import MAX_BYTES, check_size, is_concrete
+from jbo._core.devices import cpu, off_the_users_mesh
+from jbo._core.modes import in_modes, is_debugging_nans, users_modes, with_blanks
 from jbo._core.pytree import Pytree, as_pytree, take, with_float_settings
 from jbo.host._archive import is_key
 from jbo.host._dealer import Dealer, trace_one, without_keys
@@ -19,6 +20,7 @@ from jbo.host._sweep_file import SweepFile
 from jbo.loop._state import State, reported
 
 
+@with_blanks
 def sweep(
     fn: Callable[[Any], Any],
     inputs: Any,
@@ -30,48 +32,79 @@ def sweep(
 ) -> Any:
     """`jax.vmap(fn)(inputs)`, compiled once and run over `devices`, `chunk_size` runs at a time.
 
-    `inputs` is any pytree whose leaves share a leading axis. On a CPU every core is used. Results
-    gather in host memory. With `checkpoint`, a directory, finished chunks are not run again.
+    `inputs` is any pytree whose leaves share a leading axis. By default a chunk fits an
+    accelerator's memory, and a CPU's cores share it unless `fn` calls back to Python or factorises
+    a batch of matrices. Results gather in host memory. With `checkpoint`, a directory, finished
+    chunks are not run again.
 
     >>> jbo.sweep(lambda run: run["a"] * run["b"], jbo.grid(a=[1, 2], b=[10, 100])).tolist()
     [10, 100, 20, 200]
     """
     if not is_concrete(inputs):
         raise TypeError("sweep runs on the host: under jit or vmap, use jax.vmap(fn)")
-    fn, inputs = as_pytree(fn), _as_inputs(inputs)
-    total = len(jax.tree.leaves(inputs)[0])
-    one_input = jax.tree.map(lambda leaf: _spec(leaf.shape[1:], leaf.dtype), inputs)
-    traced = trace_one(fn, one_input)
-    one_output = traced.out_info
+    with off_the_users_mesh():
+        fn, inputs = as_pytree(fn), _as_inputs(inputs)
+        one_input = jax.tree.map(lambda leaf: _spec(leaf.shape[1:], leaf.dtype), inputs)
+        traced, total = trace_one(fn, one_input), len(jax.tree.leaves(inputs)[0])
+        results = _room_for(total, traced.out_info)
+        devices = list(jax.devices() if devices is None else devices)
+        if not devices:
+            raise ValueError("devices is empty")
+        run_bytes = max(_bytes_in((one_input, traced.out_info)), 1)
+        dealer = Dealer(fn, traced, devices, total, chunk_size, run_bytes)
+        file = None
+        if checkpoint is not None:
+            file = SweepFile(checkpoint, traced, (fn, inputs), shared=dealer.is_shared)
+        _fill(results, inputs, dealer, file, progress)
+        if is_debugging_nans():
+            _repeat_first_nan(fn, inputs, results)
+        return _as_outputs(results, traced.out_info)
+
+
+def _bytes_in(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def _room_for(total: int, one_output: Any) -> list[np.ndarray]:
     blank = jax.eval_shape(without_keys, one_output)
-    run_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(blank))
-    if total * run_bytes > MAX_BYTES:
+    if (size := total * _bytes_in(blank)) > MAX_BYTES:
         raise ValueError(
-            f"the results of {total} runs would take {total * run_bytes / 2**30:.3g} GiB, over the "
+            f"the results of {total} runs would take {size / 2**30:.3g} GiB, over the "
             f"limit of {MAX_BYTES // 2**30} GiB: return less from fn, or sweep in parts"
         )
-    results = [np.empty((total, *leaf.shape), leaf.dtype) for leaf in jax.tree.leaves(blank)]
+    return [np.empty((total, *leaf.shape), leaf.dtype) for leaf in blank]
 
-    devices = list(jax.devices() if devices is None else devices)
-    if not devices:
-        raise ValueError("devices is empty")
-    input_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(one_input))
-    dealer = Dealer(fn, traced, devices, total, chunk_size, max(run_bytes + input_bytes, 1))
-    file = None if checkpoint is None else SweepFile(checkpoint, traced, (fn, inputs))
-    start = file.resume(results) if file else 0
+
+def _fill(
+    results: list[np.ndarray],
+    inputs: Any,
+    dealer: Dealer,
+    file: SweepFile | None,
+    progress: bool | None,
+) -> None:
+    start, total = file.resume(results) if file else 0, len(jax.tree.leaves(inputs)[0])
     with progress_bar(progress, total=total, initial=start, unit="run") as bar:
         while start < total:
-            stop = min(start + dealer.chunk_size, total)
-            chunk = dealer.run(take(inputs, slice(start, stop)))
+            chunk = dealer.run(take(inputs, slice(start, start + dealer.chunk_size)))
+            stop = min(start + dealer.chunk_size, total)  # which may have shrunk to fit
             for whole, part in zip(results, chunk, strict=True):
                 whole[start:stop] = part
             if file:
                 file.save(start, stop, chunk)
             bar.update(stop - start)
             start = stop
-    return _as_outputs(results, one_output)
 
 
+def _repeat_first_nan(fn: Any, inputs: Any, results: list[np.ndarray]) -> None:
+    """Alone and uncompiled, where `jax_debug_nans` can say where it arose."""
+    runs = [run for leaf in results for run in np.argwhere(leaf != leaf)[:1, 0]]
+    if runs:
+        one_input = jax.tree.map(jnp.asarray, take(inputs, min(runs)))
+        with in_modes(users_modes()):
+            fn(one_input)
+
+
+@with_blanks
 def grid(**axes: Any) -> dict[str, Any]:
     """Every combination of the axes' values, as flat arrays. The last keyword varies fastest.
 
@@ -132,12 +165,14 @@ def _spec(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
 
 
 def _as_outputs(results: list[np.ndarray], one_output: Any) -> Any:
-    def restored(array: np.ndarray, like: Any) -> Array:
+    """JAX's arrays on the CPU; or NumPy's, if JAX was started without that back end."""
+
+    def restored(array: np.ndarray, like: Any) -> Any:
         if is_key(like):
             return jax.random.wrap_key_data(jax.device_put(array), dtype=like.dtype)
-        return jax.device_put(array)
+        return jax.device_put(array) if host else array
 
-    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+    with jax.default_device(host := cpu()):
         leaves = map(restored, results, jax.tree.leaves(one_output))
         outputs = jax.tree.unflatten(jax.tree.structure(one_output), leaves)
     for node in jax.tree.leaves(outputs, is_leaf=lambda node: isinstance(node, State)):

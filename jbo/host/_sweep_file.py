@@ -19,21 +19,24 @@ _FORMAT = _archive.Format("jbo sweep", {1: ("experiment", "start", "stop")})
 
 
 class SweepFile:
-    """Of several processes only the first touches the disk, so they need not share one."""
+    """Of several processes that have `shared` a sweep, only the first touches the disk."""
 
-    def __init__(self, path: str | os.PathLike[str], traced: Any, inputs: Any) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], traced: Any, inputs: Any, shared: bool
+    ) -> None:
         digest = hashlib.sha256(traced.lower().as_text().encode())
         for array in map(_archive.to_host, [*jax.tree.leaves(inputs), *_constants(traced.jaxpr)]):
             digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         self._directory, self._experiment = resolved(path), digest.hexdigest()
         if self._directory.is_file():
             raise ValueError(f"{self._directory} is a file: a sweep's checkpoint is a directory")
-        self._lock = Lock.on(self._directory / "runs") if jax.process_index() == 0 else None
+        self._shared, writes = shared, not shared or jax.process_index() == 0
+        self._lock = Lock.on(self._directory / "runs") if writes else None
 
     def resume(self, results: list[np.ndarray]) -> int:
         """Fill in the runs that have finished, and return how many they are."""
         start = self._read(results) if self._lock else 0
-        if jax.process_count() > 1:
+        if self._shared:
             start = int(broadcast_one_to_all(np.int32(start)))
             for whole in results if start else ():
                 content = whole[:start].view(np.uint8)

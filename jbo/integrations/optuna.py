@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial
 
 from jbo._core.checks import as_count, check_type
 from jbo.host._asker import Asker
-from jbo.host._float64 import first_state, in_float64
+from jbo.host._host_state import first_state, on_host
 from jbo.integrations._distributions import Axis, axes_of, value_at
 from jbo.integrations._outcomes import constraint_names, outcomes_of
 from jbo.loop._ask_tell import replay
@@ -67,7 +67,7 @@ class Sampler(optuna.samplers.BaseSampler):
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        with self._mutex, in_float64():
+        with self._mutex, on_host():
             trials = study.get_trials(deepcopy=False)
             axes = {name: axis for name, axis in axes_of(trials).items() if name in search_space}
             if not axes:

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jbo._core import pareto
 from jbo._core.checks import as_array, as_float, check_type, is_concrete
 from jbo._core.compilation import program
+from jbo._core.devices import cpu
 from jbo._core.modes import with_blanks
 from jbo._core.pytree import Pytree, take
 from jbo._core.statistics import is_feasible
@@ -83,7 +84,7 @@ class Result(Pytree, kw_only=True):
         problem = self.state.maximize, 1 << max(rows - 1, 0).bit_length()  # few sizes to compile
         if not (isinstance(value, np.ndarray) and is_concrete(reference)):
             return _hypervolume(value, on_front, as_array(reference, "reference"), *problem)
-        with jax.enable_x64(True):  # a Study's values
+        with jax.enable_x64(True), jax.default_device(cpu()):  # a Study's values
             return np.asarray(_hypervolume(value.copy(), on_front, reference, *problem))[()]
 
     def __repr__(self) -> str:

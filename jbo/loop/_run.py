@@ -100,7 +100,7 @@ def _run(
 ) -> tuple[State, Any]:
     arguments = objective, state, record, num_steps, batch_size, sizes
     if is_outermost_on_cpu() and _is_dear(objective, state):  # it keeps the user's threads too
-        after, trace = _scan.thorough(*arguments)
+        after, trace = _scan.thorough(*arguments)(*arguments)
     else:
         # The effort is that of filling the state, so that a run in parts rounds as a whole one.
         scan = _scan.jitted(*arguments, calls=state.capacity / max(num_steps * batch_size, 1))

@@ -84,10 +84,11 @@ def init(
     num_constraints = as_count(num_constraints, "num_constraints", minimum=0)
     strategy, key = with_float_settings(unshared(strategy)), as_key(key)
     state = _first_state(space, strategy, key, aux_like, directions, num_constraints, capacity)
-    with jax.ensure_compile_time_eval():  # so that `run`, even under jit, sees nothing is pending
-        status = jax.device_put(np.zeros(capacity, np.int32))
-    state = state.replace(space=None, table=state.table.replace(status=status))
-    # The type that a step gives it in a `shard_map`; and the user's own space, not narrowed.
+    if jax.typeof(state.table.status).sharding.mesh.empty:
+        with jax.ensure_compile_time_eval():  # so that `run`, even under jit, sees nothing pending
+            status = jax.device_put(np.zeros(capacity, np.int32))
+        state = state.replace(table=state.table.replace(status=status))
+    # With the type that a step gives it in a `shard_map`, and the user's own space, not narrowed.
     return control.varying_like(state, (key, space, strategy)).replace(space=space)
 
 

@@ -40,9 +40,14 @@ def test_work_counts_loops_and_the_dearest_branch():
     program, x = Program(repeated, (1,)), jnp.ones(100)
     assert program.work(x, 7) == 700
     assert Program(either).work(x) == pytest.approx(7000, abs=5)
-    assert program.jitted(x, 10**9) is program.thorough
-    assert program.jitted(x, 7) is not program.thorough
-    assert program.jitted(x, 7, calls=10**9) is program.thorough
+    assert program.jitted(x, 10**9) is program.thorough(x, 7)
+    assert program.jitted(x, 7) is not program.thorough(x, 7)
+    assert program.jitted(x, 7, calls=10**9) is program.thorough(x, 7)
+
+
+def test_a_users_long_transcendental_arrays_get_the_newer_emitters():
+    program, short, long = Program(jnp.log, own=False), jnp.ones(100), jnp.ones(10**4)
+    assert program.thorough(short) is not program.thorough(long)
 
 
 @pytest.mark.parametrize("around", [jax.jit, jax.vmap, jax.jacobian, jax.checkpoint])

@@ -76,6 +76,11 @@ def test_hand_written_derivatives(float64):
     half, residual = rng.standard_normal((4, 6)), rng.standard_normal(4)
     check_grads(jax.jit(lambda h, r: linalg.gaussian_energy(h @ h.T, r)), (half, residual), order=2)
     check_grads(jax.jit(lambda h: linalg.cholesky(h @ h.T, jnp.ones(4))[0]), (half,), order=1)
+    check_grads(jax.jit(linalg.qr), (half.T,), order=2)
+    a, b, scale = rng.random((40, 3)), rng.random((7, 3)), rng.random(3) + 0.5
+    check_grads(jax.jit(linalg.squared_distances), (a, b, scale), order=2)
+    many = rng.random((100, 3))
+    check_grads(jax.jit(lambda s: linalg.squared_distances(many, many, s)), (scale,), order=1)
 
 
 def test_sobol_points_are_a_net_and_uniform():

@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import jax
@@ -77,31 +78,47 @@ np.testing.assert_allclose(jbo.sweep(solve, x, chunk_size=8), jax.vmap(solve)(x)
 
 
 WORKER = """
-import os, sys, jax, numpy as np
-address, rank, path = sys.argv[1:]
+import os, pathlib, sys, time, jax, numpy as np
+address, rank, folder, life = sys.argv[1:]
 jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address)
-import jbo
-def draw(seed):
-    return jax.random.uniform(jax.random.key(seed)), seed % 2 == 0
-seeds = np.arange(11)
-for _ in range(2):  # the second time, the first process reads every result and shares it
-    found = jbo.sweep(draw, seeds, chunk_size=4, checkpoint=path)
-    jax.tree.map(np.testing.assert_array_equal, found, jax.vmap(draw)(seeds))
+import jbo, pytest
+from jbo.host._dealer import Dealer
+def draw(run):
+    return jax.random.uniform(run["key"]) + run["shift"], jax.random.fold_in(run["key"], 1)
+def counted(dealer, inputs, run=Dealer.run):
+    chunks.append(len(inputs["shift"]))
+    if (life, rank, len(chunks)) == ("first", "1", 3):
+        while not pathlib.Path(folder, "0", "runs.4.npz").exists():
+            time.sleep(0.01)
+        os.kill(os.getpid(), 9)
+    return run(dealer, inputs)
+chunks, Dealer.run = [], counted
+inputs = {"key": jax.random.split(jax.random.key(0), 11), "shift": np.r_[np.nan, 1:11]}
+values, keys = jbo.sweep(draw, inputs, chunk_size=4, checkpoint=pathlib.Path(folder, rank))
+expected = jax.vmap(draw)(inputs)
+np.testing.assert_array_equal(values, expected[0])
+assert (keys == expected[1]).all() and chunks == [3]
+with pytest.raises(ValueError, match="differ between processes"):
+    jbo.sweep(draw, inputs | {"shift": np.full(11, float(rank))})
 """
 
 
-def test_spreads_over_two_processes(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        address = f"127.0.0.1:{server.getsockname()[1]}"
-    command, environment = (
-        [sys.executable, "-c", WORKER, address],
-        os.environ | {"JAX_PLATFORMS": "cpu"},
-    )
-    workers = [
-        subprocess.Popen([*command, rank, tmp_path / rank], env=environment) for rank in "01"
-    ]
+def test_two_processes_go_on_after_one_is_killed(tmp_path):
+    def started(life):
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            command = [sys.executable, "-c", WORKER, f"127.0.0.1:{server.getsockname()[1]}"]
+        environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+        pair = [subprocess.Popen([*command, r, tmp_path, life], env=environment) for r in "01"]
+        workers.extend(pair)
+        return pair
+
+    workers = []
     try:
-        assert [worker.wait(timeout=120) for worker in workers] == [0, 0]
+        survivor, killed = started("first")
+        assert killed.wait(timeout=120) == -signal.SIGKILL
+        survivor.kill()  # as a scheduler does, since JAX cannot take a process back in
+        survivor.wait()
+        assert [worker.wait(timeout=120) for worker in started("second")] == [0, 0]
     finally:
         for worker in workers:
             worker.kill()
@@ -186,7 +203,7 @@ def test_format_1_opens(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("cores", [1, 3, 16])
 def test_any_number_of_cores_gives_the_same_in_the_callers_precision(cores, precision, monkeypatch):
-    monkeypatch.setattr(_dealer, "_cores", lambda: cores)
+    monkeypatch.setattr(_dealer, "cores", lambda: cores)
     inputs, tiny = np.arange(53.0), np.array(1e-9, precision)
     found = jbo.sweep(jax.tree_util.Partial(jnp.add, tiny), inputs, devices=jax.devices()[:1])
     np.testing.assert_array_equal(found, inputs.astype(precision) + tiny, strict=True)
@@ -197,7 +214,7 @@ def test_a_function_that_calls_python_is_never_run_twice_at_once(monkeypatch):
         seen.append(int(x))
         return x
 
-    monkeypatch.setattr(_dealer, "_cores", lambda: 4)
+    monkeypatch.setattr(_dealer, "cores", lambda: 4)
     seen, fn = [], jax.jit(lambda x: jax.pure_callback(on_host, x, x))
     jbo.sweep(fn, range(40), devices=jax.devices()[:1])
     assert seen == list(range(40))
@@ -209,3 +226,57 @@ def test_a_function_that_calls_python_is_never_run_twice_at_once(monkeypatch):
 def test_batched_factorisations_are_never_run_twice_at_once(shape, alone):
     traced = jax.jit(jnp.linalg.cholesky).trace(jnp.ones(shape))
     assert _dealer._must_run_alone(traced.jaxpr) == alone
+
+
+@pytest.fixture
+def accelerator(monkeypatch):
+    """A CPU that is dealt to as an accelerator is. It lists each chunk's runs and bytes."""
+    chunks, run = [], Dealer._run
+
+    def watched(dealer, inputs):
+        chunks.append((len(inputs), _dealer._bytes_of(dealer._compiled)))
+        return run(dealer, inputs)
+
+    monkeypatch.setattr(_dealer, "is_accelerator", lambda device: True)
+    monkeypatch.setattr(Dealer, "_run", watched)
+    return chunks
+
+
+def largest(seed):
+    return jnp.sort(jax.random.uniform(jax.random.key(seed), (1000,)))[-1]
+
+
+@pytest.mark.parametrize("guess", [_dealer._guessed_bytes, lambda jaxpr: 1])
+def test_a_default_chunk_fits_the_devices_memory(guess, accelerator, monkeypatch):
+    monkeypatch.setattr(_dealer, "free_bytes", lambda device: 10**6)
+    monkeypatch.setattr(_dealer, "_guessed_bytes", guess)
+    seeds = np.arange(500)
+    np.testing.assert_array_equal(jbo.sweep(largest, seeds), jax.vmap(largest)(seeds))
+    assert all(5 * 10**4 < size <= 10**6 for _, size in accelerator)
+
+
+@pytest.mark.parametrize("most", [3, 0])
+def test_a_chunk_that_runs_out_of_memory_is_halved(most, accelerator, monkeypatch, tmp_path):
+    def limited(dealer, inputs, run=Dealer._run):
+        if dealer._lanes > most:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return run(dealer, inputs)
+
+    monkeypatch.setattr(Dealer, "_run", limited)
+    ending = nullcontext() if most else pytest.raises(RuntimeError, match="lower chunk_size")
+    with pytest.warns(UserWarning, match="memory ran out"), ending:
+        found = jbo.sweep(jnp.square, range(11), checkpoint=tmp_path)
+        assert found.tolist() == [i**2 for i in range(11)]
+        assert [count for count, _ in accelerator] == [3, 3, 3, 2]
+
+
+def test_without_a_cpu_back_end_a_sweep_returns_and_a_study_says_so(monkeypatch):
+    def local_devices(backend):
+        raise RuntimeError(f"Unknown backend {backend}")
+
+    monkeypatch.setattr(jax, "local_devices", local_devices)
+    swept, mapped = jbo.sweep(draw, INPUTS), jax.vmap(draw)(INPUTS)
+    assert (swept["key"] == mapped["key"]).all()
+    np.testing.assert_array_equal(swept["value"], mapped["value"])
+    with pytest.warns(UserWarning, match="leaves out cpu"):
+        assert jbo.Study(jbo.spaces.Box(0, 1), strategy=jbo.RandomSearch()).ask().id == 0

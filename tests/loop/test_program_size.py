@@ -1,4 +1,4 @@
-"""Compilation takes time in proportion to the program."""
+"""Compilation takes time in proportion to the program, and a sweep room for its buffers."""
 
 import jax
 
@@ -27,3 +27,10 @@ def test_a_named_real_adds_little():
     )
     few, many = (size_of_minimize(lambda x: x["x0"], space) for space in spaces)
     assert many - few <= 15 * 10
+
+
+def test_a_run_holds_ten_matrices_at_most():
+    rows, space = 400, jbo.spaces.Box([0] * 24, [1] * 24)
+    search = jax.vmap(lambda key: jbo.minimize(jax.numpy.sum, space, key=key, budget=rows).value)
+    compiled = jax.jit(search).lower(jax.random.split(jax.random.key(0))).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes / 2 <= 10 * 4 * rows**2

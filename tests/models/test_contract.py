@@ -12,6 +12,7 @@ import jbo
 from jbo import features
 from jbo import kernels as k
 from jbo.models import BayesianLinear, GaussianProcess
+from tests import modes
 from tests.components import Bumps, Cauchy
 
 UNIT = {"lengthscale": [0.5, 0.8], "variance": 1.5}
@@ -86,6 +87,20 @@ def test_padding_order_and_updates_change_nothing(prior, precision):
         assert (ahead - behind) / 2 == pytest.approx(
             float(1e-6 * by_noise + np.sum(by_x * step)), rel=1e-5
         )
+
+
+@pytest.mark.parametrize("prior", PRIORS.values(), ids=PRIORS)
+def test_second_derivatives_in_every_mode_and_on_accelerators(prior):
+    def measures(x):
+        data = jbo.Dataset(x, Y)
+        return jbo.log_evidence(prior, data) + summary(jbo.condition(prior, data), X)
+
+    def curvature(key):
+        x = jax.random.uniform(key, X.shape)
+        return jax.jvp(jax.grad(measures), (x,), (x,))[1]
+
+    modes.check_traces_in_every_mode(curvature)
+    modes.check_exports(curvature, "cuda")
 
 
 @pytest.mark.parametrize("name", ["matern52", "rough", "polynomial"])

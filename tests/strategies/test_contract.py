@@ -1,4 +1,4 @@
-"""Every part of the loop under jit, vmap and scan, in both precisions.
+"""Every part of the loop under jit, vmap and scan, in both precisions, and in JAX's modes.
 
 Each case swaps several parts at once, because each compiles a loop of its own.
 """
@@ -14,6 +14,7 @@ from jbo import acquisitions as a
 from jbo import designs, features, warps
 from jbo.models import BayesianLinear, GaussianProcess
 from tests import components as own
+from tests import modes
 
 SPACE, BUDGET = jbo.spaces.Box([0, 0], [1, 1]), 30
 FOURIER = features.RandomFourier(num_features=48, key=jax.random.key(0))
@@ -71,15 +72,21 @@ def test_a_latin_hypercube_fills_every_slice():
     np.testing.assert_array_equal(np.sort((7 * trials.x).astype(int), axis=0).T, [range(7)] * 2)
 
 
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_traces_in_every_mode(name):
+    def search(key):
+        return jbo.minimize(bowl, SPACE, key=key, budget=12, strategy=STRATEGIES[name]).value
+
+    modes.check_traces_in_every_mode(search)
+
+
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_lowers_for_accelerators_at_full_precision_without_callbacks(platform):
-    search = jax.jit(
-        jax.vmap(lambda key: jbo.minimize(bowl, SPACE, key=key, budget=12, batch_size=2).value)
-    )
-    text = jax.export.export(search, platforms=[platform])(
-        jax.random.split(jax.random.key(0))
-    ).mlir_module()
-    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
-    assert not any("custom_call" in line and "callback" in line for line in text.splitlines())
+@pytest.mark.parametrize("name", ["default", "Thompson", "own model"])
+def test_exports_for_accelerators(name, platform):
+    def search(key):
+        strategy = STRATEGIES.get(name)
+        return jbo.minimize(bowl, SPACE, key=key, budget=12, batch_size=2, strategy=strategy).value
+
+    for line in modes.check_exports(search, platform):
+        if "stablehlo.cholesky" in line or "@cusolver" in line:
+            assert "(tensor<2x" in line or ": tensor<2x" in line  # both runs at once

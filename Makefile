@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs benchmarks
+.PHONY: demo test lint docs benchmarks accelerator
 
 demo: $(VENV)/.plot
 	$(BIN)/python -m jbo
@@ -20,6 +20,10 @@ docs: $(VENV)/.test $(VENV)/.notebooks
 
 benchmarks: $(VENV)/.peers
 	$(BIN)/python -m benchmarks all
+
+# It installs nothing: the JAX that knows the device is the machine's own, or else the venv's.
+accelerator:
+	$(shell $(PYTHON) -c "import jax" 2>/dev/null && echo $(PYTHON) || echo $(BIN)/python) -m benchmarks.accelerator
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -34,15 +34,15 @@ def acquisition_for(problem, model, x, gains):
     return acquisition.LogExpectedImprovement(model, gains.max())
 
 
-def run(observe, problem, seed, num_initial):
+def run(observe, problem, seed, num_initial, device="cpu"):
     def gains_at(points):
-        return -torch.stack([torch.as_tensor(observe(u)) for u in points.numpy()])
+        return -torch.stack([torch.as_tensor(observe(u)) for u in points.cpu().numpy()]).to(device)
 
     torch.manual_seed(seed)
     dim, q, high = problem.dim, problem.batch_size, problem.dim >= HIGH_DIMENSIONS
-    bounds = torch.tensor([[0.0] * dim, [1.0] * dim], dtype=torch.float64)
+    bounds = torch.tensor([[0.0] * dim, [1.0] * dim], dtype=torch.float64, device=device)
     sobol = torch.quasirandom.SobolEngine(dim, scramble=True, seed=seed)
-    x = sobol.draw(q * math.ceil(num_initial / q), dtype=torch.float64)
+    x = sobol.draw(q * math.ceil(num_initial / q), dtype=torch.float64).to(device)
     gains, fitted, options = gains_at(x), None, {"sample_around_best": high}
     if problem.constraints or problem.reference:
         options["maxiter"] = 200  # as in BoTorch's tutorials for these problems

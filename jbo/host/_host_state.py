@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jbo._core.checks import as_count
@@ -38,9 +37,10 @@ def fetched(tree: T) -> T:
     """Off any device, where an array would draw the whole state after it."""
 
     def fetch(leaf: Any) -> Any:
-        if is_key(leaf):
-            return jax.random.wrap_key_data(jnp.asarray(to_host(leaf)), dtype=leaf.dtype)
-        return np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf
+        if not isinstance(leaf, jax.Array):
+            return leaf
+        array = to_host(leaf)
+        return jax.random.wrap_key_data(array, dtype=leaf.dtype) if is_key(leaf) else array
 
     return jax.tree.map(fetch, tree)
 

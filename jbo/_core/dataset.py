@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jbo._core.checks import Columns, as_array, column_names, require, require_finite
-from jbo._core.modes import unchecked
+from jbo._core.modes import with_blanks
 from jbo._core.pytree import Pytree, static
 from jbo._core.special import nan_unless
 
@@ -28,7 +28,7 @@ class Dataset(Pytree):
     noise_variance: Array
     columns: Columns = static()
 
-    @unchecked
+    @with_blanks
     def __init__(self, x: Any, y: Any, *, mask: Any = None, noise_variance: Any = None) -> None:
         columns, x = column_names(x), as_array(x, "x")
         x = x[:, None] if x.ndim == 1 else x

@@ -39,7 +39,7 @@ def unchecked(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def with_blanks(function: Callable[P, T]) -> Callable[P, T]:
-    """For the loop, where NaN means that a trial failed or has no value yet."""
+    """For where NaN means that a row has failed, or has no value."""
     return own_modes(blanks=True)(function)
 
 

@@ -34,7 +34,7 @@ class Asker:
     """Call it under `on_host`, from one thread at a time. What it prepares changes no result."""
 
     def __init__(self, *, aux: bool = False) -> None:
-        self._aux, self._problem = aux, _Problem(jax.tree.structure(None))
+        self._aux, self._problem = aux, _Problem(None)
         self._last_thread: int | None = None
         self._most_pending = 0
 
@@ -45,18 +45,19 @@ class Asker:
         counts = np.bincount(state.table.status, minlength=len(Status)).tolist()
         design, pending = _unfinished_design(state, counts), self._allowed(counts[Status.PENDING])
         shown, sizes = _shown(state, self._aux), Sizes.exactly(state.capacity, pending)
-        # A process that asks once, or a space that keeps changing, has no use for what comes next.
-        is_steady = self._problem.structure == (structure := jax.tree.structure(shown))
+        # A space that keeps changing has no use for what comes next, nor a process that asks once.
+        is_first, structure = self._problem.structure is None, jax.tree.structure(shown)
+        is_steady = not is_first and self._problem.structure == structure
         self._problem = self._problem if is_steady else _Problem(structure)
-        if design is None and (compiler := self._problem.compilers.get(_key(count, sizes))):
+        if design is not None and (is_first or is_steady):
+            self._prepare(lambda: state, count, sizes, index)
+        elif design is None and (compiler := self._problem.compilers.get(_key(count, sizes))):
             compiler.join()
         with one_blas_thread():
             arguments = shown, count, sizes.replace(designing=design), index
             after, trials, _ = proposer(*arguments)(*arguments)
             after = settled(after.replace(table=after.table.replace(aux=state.table.aux)), state)
-        if is_steady and design is not None:
-            self._prepare(lambda: state, count, sizes, index)
-        elif is_steady and counts[Status.EMPTY] <= _LEAD * (count + pending):
+        if is_steady and design is None and counts[Status.EMPTY] <= _LEAD * (count + pending):
             larger = capacity_for(state.capacity + 1)
             self._prepare(lambda: grown(larger), count, Sizes.exactly(larger, pending), index)
         return after, trials

@@ -39,8 +39,10 @@ def fetched(tree: T) -> T:
     def fetch(leaf: Any) -> Any:
         if not isinstance(leaf, jax.Array):
             return leaf
-        array = to_host(leaf)
-        return jax.random.wrap_key_data(array, dtype=leaf.dtype) if is_key(leaf) else array
+        array: Any = to_host(leaf)
+        if is_key(leaf):
+            return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
+        return array
 
     return jax.tree.map(fetch, tree)
 

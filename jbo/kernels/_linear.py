@@ -9,6 +9,7 @@ from jax import Array
 from jbo._core import statistics
 from jbo._core.learned import Defaults, Hyperparameter, Learned
 from jbo._core.linalg import dot
+from jbo._core.modes import unchecked
 from jbo.kernels._base import Kernel
 
 
@@ -35,12 +36,14 @@ class Linear(Kernel, kw_only=True):
     def __call__(self, a: Array, b: Array) -> Array:
         return jnp.sum(self._slope_variance(a) * a * b)
 
+    @unchecked
     def matrix(self, a: Array, b: Array) -> Array:
         return dot(self._slope_variance(a) * a, b.T)
 
     def draw_basis(self, key: Array, size: int, dim: int) -> Array:
         return jax.random.rademacher(key, (dim, size), dtype=float)
 
+    @unchecked
     def basis(self, draws: Array, x: Array) -> Array:
         return dot(jnp.sqrt(self._slope_variance(x)) * x, draws)
 

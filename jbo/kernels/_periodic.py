@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jbo._core.learned import Defaults, Hyperparameter
+from jbo._core.modes import unchecked
 from jbo.kernels._base import Kernel
 from jbo.kernels._periodogram import fundamental_period
 from jbo.kernels._stationary import draw_waves, waves
@@ -41,6 +42,7 @@ class Periodic(Kernel, kw_only=True):
     def draw_basis(self, key: Array, size: int, dim: int) -> Any:
         return draw_waves(key, size, 2 * dim)
 
+    @unchecked
     def basis(self, draws: Any, x: Array) -> Array:
         # This is the RBF kernel, on a circle for each dimension.
         angle = 2 * math.pi * x / self._per_dimension("period", x)

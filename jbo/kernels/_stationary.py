@@ -10,6 +10,7 @@ from jax import Array
 
 from jbo._core.learned import Hyperparameter
 from jbo._core.linalg import dot, squared_distances
+from jbo._core.modes import unchecked
 from jbo._core.special import safe_sqrt
 from jbo.kernels._base import Kernel
 
@@ -41,6 +42,7 @@ class Stationary(Kernel, kw_only=True):
         r2 = jnp.sum(((a - b) / self._per_dimension("lengthscale", a)) ** 2)
         return self._scalar("variance") * self.correlation(r2)
 
+    @unchecked
     def matrix(self, a: Array, b: Array) -> Array:
         r2 = squared_distances(a, b, self._per_dimension("lengthscale", a))
         return self._scalar("variance") * self.correlation(r2)
@@ -48,11 +50,13 @@ class Stationary(Kernel, kw_only=True):
     def diagonal(self, x: Array) -> Array:
         return jnp.full(len(x), self._scalar("variance"))
 
+    @unchecked
     def basis(self, draws: Any, x: Array) -> Array:
         scaled = x / self._per_dimension("lengthscale", x)
         return jnp.sqrt(self._scalar("variance")) * waves(draws, scaled)
 
 
+@unchecked
 def draw_waves(key: Array, size: int, dim: int, stretch: Any = 1.0) -> tuple[Array, Array]:
     """Frequencies and phases. Every spectrum here is a Gaussian's, times a random `stretch`."""
     frequency_key, phase_key = jax.random.split(key)

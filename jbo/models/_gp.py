@@ -13,6 +13,7 @@ from jbo._core.checks import as_setting, check_size, check_type, float_dtype
 from jbo._core.dataset import Dataset
 from jbo._core.learned import Defaults, Hyperparameter, Learned, unfitted
 from jbo._core.linalg import cholesky, diagonal, dot, gaussian_energy, row_scale, solve_lower
+from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, Signed, as_pytree, static, take
 from jbo._core.special import LOG_SQRT_2PI
 from jbo.kernels import Kernel, Matern52
@@ -55,6 +56,7 @@ class GaussianProcess(Model, kw_only=True):
             self._signed("mean")
         self._variance("noise_variance")
 
+    @unchecked
     def condition(self, data: Dataset) -> "GPPosterior":
         gram, residual = self._gram_and_residual(data)
         scale = row_scale(diagonal(gram))
@@ -73,6 +75,7 @@ class GaussianProcess(Model, kw_only=True):
             dim=data.x.shape[1],
         )
 
+    @unchecked
     def log_evidence(self, data: Dataset) -> Array:
         return -gaussian_energy(*self._gram_and_residual(data)) - jnp.sum(data.mask) * LOG_SQRT_2PI
 
@@ -153,6 +156,7 @@ class GPPosterior(Posterior, kw_only=True):
         cross = jnp.where(self.mask, self.prior.kernel.matrix(x, self.x), 0)
         return solve_lower(self.root, cross.T)
 
+    @unchecked
     def moments(self, x: Array) -> tuple[Array, Array]:
         v, prior_variance = self._whiten(x), self.prior.kernel.diagonal(x)
         # A difference that rounds to zero is only known to be small: it is no certainty.
@@ -160,9 +164,11 @@ class GPPosterior(Posterior, kw_only=True):
         variance = jnp.maximum(prior_variance - jnp.sum(v**2, axis=0), floor)
         return self.prior._prior_mean(x) + dot(self.whitened, v), variance
 
+    @unchecked
     def covariance(self, a: Array, b: Array) -> Array:
         return self.prior.kernel.matrix(a, b) - dot(self._whiten(a).T, self._whiten(b))
 
+    @unchecked
     def update(self, data: Dataset) -> Self:
         """Append a block to the Cholesky factor: O(n²) a row."""
         count = len(data.x)

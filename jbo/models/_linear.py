@@ -70,6 +70,7 @@ class BayesianLinear(Model, kw_only=True):
         if np.ndim(getattr(self.weight_covariance, "initial", 0)) == 2:
             raise ValueError("a learned weight_covariance must be a scalar or a vector")
 
+    @unchecked
     def condition(self, data: Dataset) -> "LinearPosterior":
         dim = data.x.shape[1]
         features = self.features
@@ -97,6 +98,7 @@ class BayesianLinear(Model, kw_only=True):
         )
         return before._absorb(data, _refactor)
 
+    @unchecked
     def log_evidence(self, data: Dataset) -> Array:
         posterior = self.condition(data)
         log_evidence = posterior.log_fit - jnp.sum(jnp.log(jnp.abs(jnp.diag(posterior.root))))
@@ -214,15 +216,18 @@ class LinearPosterior(Posterior, kw_only=True):
         """`R⁻ᵀ Sᵀ Φᵀ`, (p, m)."""
         return solve_lower(self.root.T, rows.T)
 
+    @unchecked
     def moments(self, x: Array) -> tuple[Array, Array]:
         prior_mean, rows = self._design(x)
         mean = prior_mean + dot(rows, solve_triangular(self.root, self.target))
         return mean, jnp.sum(self._whiten(rows) ** 2, axis=0)
 
+    @unchecked
     def covariance(self, a: Array, b: Array) -> Array:
         left, right = (self._whiten(self._design(x)[1]) for x in (a, b))
         return dot(left.T, right)
 
+    @unchecked
     def update(self, data: Dataset) -> Self:
         return self._absorb(data, _fold_in if 8 * len(data.x) < len(self.root) else _refactor)
 

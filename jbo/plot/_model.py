@@ -7,6 +7,7 @@ import numpy as np
 
 from jbo._core.checks import as_count, as_points
 from jbo._core.dataset import Dataset
+from jbo._core.modes import with_blanks
 from jbo.loop._diagnostics import acquisition_at, leave_one_out, quantiles_at
 from jbo.loop._records import Status
 from jbo.loop._result import feasible_rows
@@ -36,6 +37,7 @@ def prediction(model: Predictor, x: Any, *, data: Dataset | None = None, ax: Any
     return ax
 
 
+@with_blanks
 def posterior(state: State, *, objective: int = 0, ax: Any = None) -> Any:
     """The surrogate's median and the trials, in one dimension (with a 95% band) or two.
 
@@ -53,6 +55,7 @@ def posterior(state: State, *, objective: int = 0, ax: Any = None) -> Any:
     return ax
 
 
+@with_blanks
 def acquisition(state: State, *, ax: Any = None) -> Any:
     """What the next point would score, were nothing pending, in one dimension or two.
 
@@ -72,6 +75,7 @@ def acquisition(state: State, *, ax: Any = None) -> Any:
     return ax
 
 
+@with_blanks
 def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = None) -> list[Any]:
     """The surrogate along each parameter, with the others as in the best trial, which is marked.
 
@@ -96,6 +100,7 @@ def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = Non
     return axes
 
 
+@with_blanks
 def calibration(state: State, *, objective: int = 0, ax: Any = None) -> Any:
     """Each result against its prediction from all the others, with a 95% interval.
 

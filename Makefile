@@ -21,9 +21,10 @@ docs: $(VENV)/.test $(VENV)/.notebooks
 benchmarks: $(VENV)/.peers
 	$(BIN)/python -m benchmarks all
 
-# It installs nothing: the JAX that knows the device is the machine's own, or else the venv's.
+# It installs nothing. Unless PYTHON is given, it takes the machine's JAX, or else the venv's.
+WITH_JAX = $(shell $(PYTHON) -c "import jax" 2>/dev/null && echo $(PYTHON) || echo $(BIN)/python)
 accelerator:
-	$(shell $(PYTHON) -c "import jax" 2>/dev/null && echo $(PYTHON) || echo $(BIN)/python) -m benchmarks.accelerator
+	$(if $(filter file,$(origin PYTHON)),$(WITH_JAX),$(PYTHON)) -m benchmarks.accelerator
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

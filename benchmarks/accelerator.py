@@ -25,7 +25,7 @@ from benchmarks.scoring import regret_curve, win_rate
 PROBLEMS, PEERS = SUITES["yardstick"], ("optuna", "botorch")
 TIMED = PROBLEMS["hartmann6"]
 LEAST_MEAN_WIN, LEAST_WIN = 0.75, 0.4  # under a CPU's by more than chance
-SECONDS_FOR_SPEED = 200  # after which only the largest sweep is still started
+SECONDS_FOR_SPEED = 240  # a sweep that would pass this, at the last one's rate, is left out
 
 
 def check_accuracy():
@@ -41,7 +41,7 @@ def measure_speed(device, counts):
     header("Hartmann-6 seeds", "First sweep, s", "Second, s", "Runs a second", "Peak MB")
     run, rates, start = run_of(TIMED), [], time.perf_counter()
     for count in counts:
-        if time.perf_counter() - start > SECONDS_FOR_SPEED and count < counts[-1]:
+        if rates and time.perf_counter() - start + 2 * count / rates[-1] > SECONDS_FOR_SPEED:
             row(count, "out of time", "", "", "")
             continue
         sweep = partial(jbo.sweep, run, devices=[device], progress=False)

@@ -40,7 +40,7 @@ class Program:
         self, function: Callable[..., Any], static_argnums: tuple[int, ...] = (), own: bool = True
     ) -> None:
         """Unless it is our `own`, it calls the user's function, which keeps their settings."""
-        function = on_any_mesh(_precise(function) if own else function, static_argnums, auto=own)
+        function = on_any_mesh(precise(function) if own else function, static_argnums, auto=own)
         make = functools.partial(jax.jit, function, static_argnums=static_argnums)
         self._plain, self._static = make(), static_argnums
         self._known: dict[Any, float] = {}  # replaced whole, so that threads can share it
@@ -85,10 +85,10 @@ def program(*static_argnums: int, own: bool = True) -> Callable[[Callable[..., A
 
 def jit(*static: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """A `jax.jit` for any mesh, at JAX's own effort."""
-    return lambda function: jax.jit(on_any_mesh(_precise(function), static), static_argnums=static)
+    return lambda function: jax.jit(on_any_mesh(precise(function), static), static_argnums=static)
 
 
-def _precise(function: Callable[..., Any]) -> Callable[..., Any]:
+def precise(function: Callable[..., Any]) -> Callable[..., Any]:
     """A user's kernel or features need exact products as much as ours do."""
 
     @functools.wraps(function)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jbo._core import control
+from jbo._core.compilation import precise
 from jbo._core.linalg import dot
 from jbo._core.modes import unchecked
 
@@ -35,6 +36,7 @@ def _optimum(loss_of: LossOf, x: Array, gradient: Array, bounds: Any, inputs: An
 
 @_optimum.defjvp
 @unchecked
+@precise
 def _optimum_jvp(loss_of: LossOf, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     """A coordinate on a bound follows it, and the others keep their gradient at zero."""
     (x, _, (lower, upper), inputs), (_, d_gradient, (d_lower, d_upper), _) = primals, tangents

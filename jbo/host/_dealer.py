@@ -4,6 +4,7 @@ import hashlib
 import math
 import threading
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -41,7 +42,8 @@ class Dealer:
         chunk_size: int | None,
         run_bytes: int,
     ) -> None:
-        self._fn, self._compiled, self._room = fn, None, math.inf
+        self._fn, self._room, self._lanes, self._is_guess = fn, math.inf, 0, True
+        self._compiled: Any = None
         self._mesh = Mesh(np.array(devices), ("runs",), axis_types=(AxisType.Auto,))
         self._batched = is_accelerator(devices[0])
         self._share = share = max(1, math.ceil(total / len(devices)))
@@ -51,8 +53,9 @@ class Dealer:
             asked = math.ceil(as_count(chunk_size, "chunk_size") / len(devices))
             self._lanes = self._given = min(asked, 1 << (share - 1).bit_length())
         elif self._batched:
-            self._room = _MEMORY_SHARE * self._least_free()
-            self._narrow_to(min(self._room / _guessed_bytes(traced.jaxpr), _MAX_LANES))
+            free = np.array(min(map(free_bytes, self._mesh.local_devices)), np.float32)
+            self._room = _MEMORY_SHARE * float(self._from_each_device(free).min())
+            self._resize(self._room / _guessed_bytes(traced.jaxpr))
         else:
             self._lanes = min(max(_CPU_CHUNK_BYTES // run_bytes, 1), _MAX_CPU_LANES)
             wanted = max(math.ceil(share / _CPU_CHUNKS), 8 * self._threads)
@@ -60,7 +63,6 @@ class Dealer:
 
     @property
     def chunk_size(self) -> int:
-        """It shrinks if `run` finds that it does not fit."""
         return self._given * self._mesh.size
 
     @property
@@ -68,49 +70,81 @@ class Dealer:
         """With other processes."""
         return self._mesh.is_multi_process
 
+    def prepare(self, one: Any) -> None:
+        """Compile for inputs like `one`, a batch of one. This settles `chunk_size`."""
+        self._within_memory(lambda: self._compile(one))
+
     def run(self, inputs: Any) -> list[np.ndarray]:
-        """The leaves of the results of the first `chunk_size` inputs."""
+        """The leaves of the results of the first `chunk_size` inputs, which may shrink."""
+
+        def attempt() -> list[np.ndarray]:
+            self._compile(take(inputs, slice(1)))
+            return self._run(take(inputs, slice(self.chunk_size)))
+
+        return self._within_memory(attempt)
+
+    def _within_memory(self, attempt: Callable[[], Any]) -> Any:
         while True:
             try:
-                self._compile(take(inputs, slice(1)))
-                return self._run(take(inputs, slice(self.chunk_size)))
-            except jax.errors.JaxRuntimeError as error:
+                return attempt()
+            except (jax.errors.JaxRuntimeError, ValueError) as error:  # by the path of dispatch
                 if "RESOURCE_EXHAUSTED" not in str(error):
                     raise
                 message = f"memory ran out with {self.chunk_size} runs at once"
                 if self._given == 1 or self.is_shared:  # the other processes would not know
                     error.add_note(f"In jbo.sweep, {message}: lower chunk_size, or the budget.")
                     raise
-            self._narrow_to(min(math.ceil(self._given / 2), self._lanes))
-            warnings.warn(f"{message}: going on with {self.chunk_size}", stacklevel=4)
+            self._is_guess = False
+            self._resize(min(math.ceil(self._given / 2), self._lanes))
+            warnings.warn(f"{message}: going on with {self.chunk_size}", stacklevel=6)
 
-    def _narrow_to(self, most: float) -> None:
+    def _resize(self, most: float) -> None:
         """Equal chunks, since a lane that is padding costs as much as any."""
-        chunks = math.ceil(self._share / max(int(most), 1))
-        self._lanes = self._given = math.ceil(self._share / chunks)
-        self._compiled = None
-
-    def _least_free(self) -> float:
-        free = np.float32(min(map(free_bytes, self._mesh.local_devices)))
-        return float(multihost_utils.process_allgather(free).min() if self.is_shared else free)
+        chunks = math.ceil(self._share / max(int(min(most, _MAX_LANES)), 1))
+        if (lanes := math.ceil(self._share / chunks)) != self._lanes:
+            self._lanes, self._compiled = lanes, None
+        self._given = lanes
 
     def _compile(self, one: Any) -> None:
         while self._compiled is None:
             arguments = self._fn, *self._placed(one), self._mesh, self._batched
-            self._compiled = compiled = _mapped.thorough(*arguments).lower(*arguments).compile()
-            is_bounded = self._lanes > 1 and self._room < math.inf
-            if is_bounded and (needed := _bytes_of(compiled)) > self._room:
-                self._narrow_to(0.95 * self._lanes * self._room / needed)
+            self._compiled = _mapped.thorough(*arguments).lower(*arguments).compile()
+            if self._room < math.inf and (needed := self._bytes_needed()):
+                is_far_under = self._is_guess and needed < self._room / 4
+                if is_far_under or needed > self._room:
+                    self._resize(0.95 * self._lanes * self._room / needed)
+            self._is_guess = False
+
+    def _bytes_needed(self) -> int:
+        """On each device, beyond what it holds already; 0 if the compiler does not say."""
+        if (sizes := self._compiled.memory_analysis()) is None:
+            return 0
+        held = sum(leaf.nbytes for leaf in jax.tree.leaves(self._fn) if isinstance(leaf, Array))
+        copies = 1 + self.is_shared * self._mesh.size  # as they are gathered
+        inputs = max(sizes.argument_size_in_bytes - held, 0)
+        return inputs + sizes.temp_size_in_bytes + copies * sizes.output_size_in_bytes
+
+    def _from_each_device(self, own: np.ndarray) -> np.ndarray:
+        """Each one's process's `own`, stacked."""
+        if not self.is_shared:
+            return own[None]
+        rows = self._put(np.stack([own] * self._mesh.size))
+        return multihost_utils.process_allgather(rows, tiled=True)
+
+    def _require_same_everywhere(self, inputs: Any) -> None:
+        content = b"".join(to_host(leaf).tobytes() for leaf in jax.tree.leaves(inputs))
+        digests = self._from_each_device(np.frombuffer(hashlib.sha256(content).digest(), np.uint8))
+        if (digests != digests[0]).any():
+            raise ValueError("the sweep's inputs differ between processes: give each of them all")
 
     def _run(self, inputs: Any) -> list[np.ndarray]:
         count = len(jax.tree.leaves(inputs)[0])
         if self.is_shared:
-            _require_same_everywhere(inputs)
+            self._require_same_everywhere(inputs)
         # Dealt in turn, since neighbours in a grid cost alike.
         hands = [np.arange(i, count, self._threads) for i in range(min(self._threads, count))]
         placed = [self._placed(take(inputs, hand)) for hand in hands]
-        compiled: Any = self._compiled
-        x64 = jax.enable_x64.value  # JAX's settings are local to a thread
+        compiled, x64 = self._compiled, jax.enable_x64.value  # which is local to a thread
 
         @with_blanks
         def finished(arguments: Any) -> list[Array]:
@@ -132,16 +166,17 @@ class Dealer:
 
     def _placed(self, inputs: Any) -> tuple[Any, Array]:
         count, slots = len(jax.tree.leaves(inputs)[0]), self._slots
-        sharding = NamedSharding(self._mesh, PartitionSpec("runs"))
-
-        def put(rows: np.ndarray) -> Array:  # `device_put` compares hosts, and fails keys and NaN
-            return jax.make_array_from_callback(rows.shape, sharding, rows.__getitem__)
 
         def padded(leaf: Any) -> Array:
-            rows = put(to_host(leaf)[np.minimum(slots.ravel(), count - 1)])
+            rows = self._put(to_host(leaf)[np.minimum(slots.ravel(), count - 1)])
             return jax.random.wrap_key_data(rows, dtype=leaf.dtype) if is_key(leaf) else rows
 
-        return jax.tree.map(padded, inputs), put((slots < count).sum(axis=1, dtype=np.int32))
+        return jax.tree.map(padded, inputs), self._put((slots < count).sum(axis=1, dtype=np.int32))
+
+    def _put(self, rows: np.ndarray) -> Array:
+        """Not by `device_put`, which compares the hosts' values and so refuses keys and NaN."""
+        sharding = NamedSharding(self._mesh, PartitionSpec("runs"))
+        return jax.make_array_from_callback(rows.shape, sharding, rows.__getitem__)
 
     def _gathered(self, outputs: list[Array], count: int) -> list[np.ndarray]:
         if self.is_shared:
@@ -149,23 +184,10 @@ class Dealer:
         return [to_host(leaf)[np.argsort(self._slots.ravel())[:count]] for leaf in outputs]
 
 
-def _require_same_everywhere(inputs: Any) -> None:
-    digest = hashlib.sha256(b"".join(to_host(leaf).tobytes() for leaf in jax.tree.leaves(inputs)))
-    digests = multihost_utils.process_allgather(np.frombuffer(digest.digest(), np.uint8))
-    if (digests != digests[0]).any():
-        raise ValueError("the sweep's inputs differ between processes: give each of them all")
-
-
 def _guessed_bytes(jaxpr: Any) -> int:
     """Of one run: eight of its largest array. Compiling far too many runs may itself run out."""
     sizes = [numbers_written(e) for e in equations_in(jaxpr) if len(e.outvars) == 1]
     return 8 * float_dtype().itemsize * max([1, *sizes])
-
-
-def _bytes_of(compiled: Any) -> int:
-    """On each device."""
-    sizes = compiled.memory_analysis()
-    return sizes.temp_size_in_bytes + sizes.argument_size_in_bytes + sizes.output_size_in_bytes
 
 
 def _must_run_alone(jaxpr: Any) -> bool:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbo._core.checks import float_dtype
+from jbo._core.devices import cpu, off_the_users_mesh
 from jbo._core.modes import with_blanks
 from jbo.host._archive import is_key
 from jbo.loop._faults import Fault
@@ -19,7 +20,7 @@ _TOLERANCE = 0.03  # of the typical distance between a column's entries
 @with_blanks
 def in_jax_precision(state: State) -> State:
     """Call it outside `on_host`."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), jax.default_device(cpu()), off_the_users_mesh():
         if float_dtype() != np.float64 and not _fits_float32(state):
             state = state.replace(faults=np.asarray(state.faults) | np.int32(Fault.NARROWED))
         return jax.tree.map(lambda x: x if is_key(x) else jnp.asarray(np.asarray(x)), state)

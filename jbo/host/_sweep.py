@@ -85,6 +85,7 @@ def _fill(
     start, total = file.resume(results) if file else 0, len(jax.tree.leaves(inputs)[0])
     with progress_bar(progress, total=total, initial=start, unit="run") as bar:
         while start < total:
+            dealer.prepare(take(inputs, slice(1)))
             chunk = dealer.run(take(inputs, slice(start, start + dealer.chunk_size)))
             stop = min(start + dealer.chunk_size, total)  # which may have shrunk to fit
             for whole, part in zip(results, chunk, strict=True):

@@ -16,6 +16,7 @@ from jbo.host._checkpoint import resolved
 from jbo.host._lock import Lock
 
 _FORMAT = _archive.Format("jbo sweep", {1: ("experiment", "start", "stop")})
+_PIECE_BYTES = 2**26  # sent at once, since they pass through every device
 
 
 class SweepFile:
@@ -39,8 +40,9 @@ class SweepFile:
         if self._shared:
             start = int(broadcast_one_to_all(np.int32(start)))
             for whole in results if start else ():
-                content = whole[:start].view(np.uint8)
-                content[...] = broadcast_one_to_all(content)
+                content = whole[:start].view(np.uint8).reshape(-1)
+                for piece in np.split(content, range(_PIECE_BYTES, len(content), _PIECE_BYTES)):
+                    piece[...] = broadcast_one_to_all(piece)
         return start
 
     def _read(self, results: list[np.ndarray]) -> int:

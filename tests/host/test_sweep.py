@@ -234,7 +234,7 @@ def accelerator(monkeypatch):
     chunks, run = [], Dealer._run
 
     def watched(dealer, inputs):
-        chunks.append((len(inputs), _dealer._bytes_of(dealer._compiled)))
+        chunks.append((len(inputs), dealer._bytes_needed()))
         return run(dealer, inputs)
 
     monkeypatch.setattr(_dealer, "is_accelerator", lambda device: True)
@@ -246,20 +246,20 @@ def largest(seed):
     return jnp.sort(jax.random.uniform(jax.random.key(seed), (1000,)))[-1]
 
 
-@pytest.mark.parametrize("guess", [_dealer._guessed_bytes, lambda jaxpr: 1])
+@pytest.mark.parametrize("guess", [_dealer._guessed_bytes, lambda jaxpr: 1, lambda jaxpr: 10**9])
 def test_a_default_chunk_fits_the_devices_memory(guess, accelerator, monkeypatch):
     monkeypatch.setattr(_dealer, "free_bytes", lambda device: 10**6)
     monkeypatch.setattr(_dealer, "_guessed_bytes", guess)
     seeds = np.arange(500)
     np.testing.assert_array_equal(jbo.sweep(largest, seeds), jax.vmap(largest)(seeds))
-    assert all(5 * 10**4 < size <= 10**6 for _, size in accelerator)
+    assert all(2 * 10**5 <= size <= 10**6 for _, size in accelerator)
 
 
-@pytest.mark.parametrize("most", [3, 0])
-def test_a_chunk_that_runs_out_of_memory_is_halved(most, accelerator, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("most", "kind"), [(3, ValueError), (0, jax.errors.JaxRuntimeError)])
+def test_a_chunk_that_runs_out_of_memory_is_halved(most, kind, accelerator, monkeypatch, tmp_path):
     def limited(dealer, inputs, run=Dealer._run):
         if dealer._lanes > most:
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+            raise kind("RESOURCE_EXHAUSTED: Out of memory")
         return run(dealer, inputs)
 
     monkeypatch.setattr(Dealer, "_run", limited)

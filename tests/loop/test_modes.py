@@ -64,8 +64,8 @@ def on_two_devices():
         with setting:
             study = jbo.Study(SQUARE, strategy=Hop())
             study.observe(jax.device_put(np.ones(2), other), jax.device_put(1.0, other))
-            study.optimize(lambda x: jax.device_put(x[0], other), budget=3)
-        arrays = [leaf for leaf in jax.tree.leaves(study._state) if isinstance(leaf, jax.Array)]
+            found = study.optimize(lambda x: jax.device_put(x[0], other), budget=3)
+        arrays = [a for a in jax.tree.leaves((study._state, found)) if isinstance(a, jax.Array)]
         assert set().union(*(array.devices() for array in arrays)) == {host}
 
 

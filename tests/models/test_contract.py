@@ -103,6 +103,19 @@ def test_second_derivatives_in_every_mode_and_on_accelerators(prior):
     modes.check_exports(curvature, "cuda")
 
 
+def test_a_users_products_are_exact_in_the_derivative_of_a_fit():
+    class Bilinear(k.Kernel):
+        weights: object = jbo.Learned([1.0, 1.0])
+
+        def __call__(self, a, b):
+            return (self.weights * a) @ b
+
+    def fitted(y):
+        return jbo.fit(GaussianProcess(kernel=Bilinear()), jbo.Dataset(X, y)).prior.noise_variance
+
+    modes.check_exports(lambda key: jax.grad(fitted)(jax.random.normal(key, Y.shape)), "cuda")
+
+
 @pytest.mark.parametrize("name", ["matern52", "rough", "polynomial"])
 def test_draws_have_the_posteriors_moments(name):
     posterior, key = jbo.condition(PRIORS[name], jbo.Dataset(X, Y), capacity=9), jax.random.key(0)

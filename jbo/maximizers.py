@@ -12,7 +12,7 @@ from jbo._core import control
 from jbo._core.checks import as_count
 from jbo._core.pytree import Pytree, select, static, take
 from jbo._core.solver import bfgs
-from jbo._core.special import greatest
+from jbo._core.special import greatest, nan_unless
 from jbo.spaces import Region
 
 __all__ = ["Maximizer", "MultiStart", "Search"]
@@ -92,16 +92,18 @@ class MultiStart(Maximizer, kw_only=True):
         levels, candidates = search.region.levels, self._candidates(search)
         heights = search.score(candidates)
         # A last resort, for when every climb ends on a point that has been tried.
-        spare = candidates[-1], heights[-1]
+        spare, ok = (candidates[-1], heights[-1]), (heights >= -jnp.inf).all()  # not NaN
         points, scores = _best_of_each(search, candidates, heights, self.num_starts)
         if levels[search.region._space.searched].any():
             points, scores = _climb_by_moves(search, points, scores)
         if not levels.all() and self.steps:
             climbed, heights = jax.vmap(lambda x: self._climb_by_gradient(search, x))(points)
+            ok &= ((heights > -jnp.inf) | (scores == -jnp.inf)).any()  # or no slope was finite
             points, scores = jnp.vstack([climbed, points]), jnp.append(heights, scores)
         scores = jnp.where(search.is_new(points), scores, -jnp.inf)
         best = take((points, scores), jnp.argmax(scores))
-        return select(best[1] > -jnp.inf, best, spare)
+        point, score = select(best[1] > -jnp.inf, best, spare)
+        return point, nan_unless(ok, score)
 
     def _candidates(self, search: Search) -> Array:
         count, dim = self.num_candidates // self.num_starts * self.num_starts, len(search.lower)
@@ -135,7 +137,10 @@ class MultiStart(Maximizer, kw_only=True):
 
 
 def best_point(search: Search, maximizer: Maximizer | None) -> tuple[Array, Array]:
-    """The best untried point (d,) that keeps the region's limits, and its score."""
+    """The best untried point (d,) that keeps the region's limits, and its score.
+
+    That is NaN if the search met an acquisition or a gradient that is not finite.
+    """
     if (listing := search.region._space.listing()) is not None:
         return _best_listed(search, listing)
     if (limits := search.region._limits) is None:
@@ -163,7 +168,7 @@ def _best_listed(search: Search, points: Array) -> tuple[Array, Array]:
     inside = new & search.region._contains(points)
     eligible = jnp.where(inside.any(), inside, new | ~new.any())
     index = jnp.argmax(jnp.where(eligible, jnp.nan_to_num(scores, nan=-1e30), -jnp.inf))
-    return points[index], scores[index]
+    return points[index], nan_unless(~jnp.isnan(scores).any(), scores[index])
 
 
 def _best_of_each(search: Search, points: Array, scores: Array, groups: int) -> tuple[Array, Array]:

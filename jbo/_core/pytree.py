@@ -2,8 +2,9 @@
 
 import abc
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_origin
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,11 @@ def static(*, default: Any = dataclasses.MISSING) -> Any:
     []
     """
     return dataclasses.field(default=default, metadata=STATIC)
+
+
+def _class_variables(cls: type) -> set[str]:
+    annotations = (pair for base in cls.__mro__ for pair in inspect.get_annotations(base).items())
+    return {name for name, kind in annotations if get_origin(kind) is ClassVar}
 
 
 @dataclass_transform(
@@ -46,7 +52,8 @@ class Pytree(abc.ABC):  # noqa: B024
             init=generate_init, repr=False, eq=False, frozen=True, kw_only=kw_only
         )(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        fixed = [field.name for field in fields if field.metadata.get("static")]
+        flags = _class_variables(cls)  # such as `log_scale`, which a subclass may well annotate
+        fixed = [f.name for f in fields if f.metadata.get("static") or f.name in flags]
         traced = [field.name for field in fields if field.name not in fixed]
 
         names = fixed + traced

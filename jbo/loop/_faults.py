@@ -63,7 +63,7 @@ def warn_of_broken(strategy: Strategy) -> None:
 
 
 ADVICE = (
-    "Check that the kernel or features, their gradients and the acquisition are finite, "
+    "Check that the kernel or features, the acquisition and their gradients are finite, "
     "that a linear model's noise_variance is positive, "
     "and, with observed gradients, that the kernel is smooth"
 )

@@ -69,3 +69,28 @@ def test_a_study_and_the_sampler_warn():
     study = optuna.create_study(sampler=Sampler(seed=0, strategy=strategy(offset=np.nan)))
     with named():
         study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=4)
+
+
+class Trap(jbo.acquisitions.Marginal):
+    log_scale: bool = False  # annotated as a field, and a flag all the same
+    root_from: float = -1e6  # under it the value is finite, and its gradient is not
+    blank_from: float = 1e6
+
+    def value(self, mean, std, best):
+        root = jnp.where(mean > self.root_from, jnp.sqrt(mean - self.root_from), 0)
+        return jnp.where(mean > self.blank_from, jnp.nan, mean + std + 1e-6 * root)
+
+
+@pytest.mark.parametrize(
+    ("space", "expected"),
+    [(SPACE, [True, False, False]), (jbo.spaces.Pool(np.linspace(0, 1, 20)), [True, True, False])],
+    ids=["climbed", "listed"],
+)
+def test_an_acquisition_with_no_gradient_or_some_blanks(space, expected):
+    def run(acquisition):
+        strategy = jbo.BayesOpt(acquisition=acquisition, num_initial=3)
+        return jbo.minimize(jnp.sum, space, key=KEY, budget=6, strategy=strategy)
+
+    traps = jbo.grid(trap=[Trap(), Trap(root_from=1e6), Trap(blank_from=0.0)])["trap"]
+    with named("acquisition Trap"):
+        assert jbo.sweep(run, traps).ok.tolist() == expected

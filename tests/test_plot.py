@@ -123,3 +123,15 @@ def test_curves_are_drawn_as_they_were_reported_up_to_a_divergence():
     assert [line.get_ydata().tolist() for line in ax.lines] == [[3, 2, 1], [5], [1]]
     assert [text.get_text() for text in ax.get_legend().texts] == ["done", "stopped", "failed"]
     assert (ax.get_xlabel(), ax.xaxis.label.get_parse_math()) == ("$epoch$", False)
+
+
+def test_a_slice_keeps_a_mixture_whole():
+    parts = np.random.default_rng(0).dirichlet([1, 1], 12)
+    state = jbo.init(jbo.spaces.mixture(["a", "b"]), key=KEY, capacity=12)
+    state = jbo.observe(state, dict(zip("ab", parts.T, strict=True)), parts @ [1.0, 3.0])
+    a, value = jbo.plot.slices(state)[0].lines[0].get_data()
+    np.testing.assert_allclose(value, a + 3 * (1 - a), atol=0.05)
+
+
+def test_a_regret_curve_takes_a_colour():
+    assert jbo.plot.regret([[2.0, 1.0]], color="k").lines[0].get_color() == "k"

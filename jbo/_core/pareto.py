@@ -16,6 +16,11 @@ def non_dominated(points: Array) -> Array:
     return ~lax.map(is_beaten, points, batch_size=256) & (points > -jnp.inf).all(axis=1)
 
 
+def times_beaten(points: Array, rivals: Array) -> Array:
+    """How many of the rows that are `rivals` (n,) are ahead of each in every objective."""
+    return lax.map(lambda own: jnp.sum((own < points).all(axis=1) & rivals), points, batch_size=256)
+
+
 def hypervolume(points: Array, reference: Array) -> Array:
     """The volume between `reference` (m,) and `points` (n, m), in slices.
 

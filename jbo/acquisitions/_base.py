@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jbo._core.pytree import Pytree, static
 from jbo._core.special import log_mean_exp
@@ -33,14 +33,6 @@ class Acquisition(Pytree, kw_only=True):
     uses_fantasies: ClassVar[bool] = True
     """False if its own randomness keeps a batch apart, so that none need be drawn."""
 
-    def check_objectives(self, count: int) -> None:
-        """Refuse a number of objectives that it cannot handle."""
-        if count not in self.objectives:
-            raise ValueError(
-                f"{type(self).__name__} does not support num_objectives={count}: "
-                "LogEHVI takes two or three, Scalarized two or more, and the others one"
-            )
-
     def prepare(self, belief: Belief) -> Any:
         """Whatever `score` needs. By default, the belief itself.
 
@@ -51,6 +43,14 @@ class Acquisition(Pytree, kw_only=True):
     @abc.abstractmethod
     def score(self, prepared: Any, x: Array) -> Array:
         """The scores (n,) or (fantasies, n) of points `x` (n, D)."""
+
+
+def check_objectives(acquisition: Acquisition, count: int) -> None:
+    if count not in acquisition.objectives:
+        raise ValueError(
+            f"{type(acquisition).__name__} does not support num_objectives={count}: "
+            "LogEHVI takes two or three, Scalarized two or more, and the others one"
+        )
 
 
 class Marginal(Acquisition):
@@ -78,6 +78,7 @@ class Utility(Pytree):
     belief: Belief
     prepared: Any
     baseline: Array | None = None
+    stacked: bool = static(default=False)  # one for each sample of the hyperparameters
 
     @classmethod
     def of(cls, acquisition: Acquisition, belief: Belief) -> Self:
@@ -89,7 +90,13 @@ class Utility(Pytree):
         baseline = plain._raw(belief.incumbent[None]) - 6 * belief.spread[0] * none_feasible
         return plain.replace(baseline=baseline)
 
+    @property
+    def is_log(self) -> bool:
+        return self.acquisition.log_scale or self.belief._is_weighted
+
     def __call__(self, x: Array) -> Array:
+        if self.stacked:
+            return self._average(lax.map(lambda one: one(x), self.replace(stacked=False)))
         scores, belief = self._raw(x), self.belief
         if self.baseline is not None:
             scores = _log_softplus((scores - self.baseline) / (0.003 * belief.spread[0]))
@@ -99,12 +106,11 @@ class Utility(Pytree):
             scores -= belief._costs.log(x)
         if belief._guess is not None:
             scores += belief._guess.log_weight(x, belief.num_trials)
-        return self.average(scores)
+        return self._average(scores)
 
-    def average(self, scores: Array) -> Array:
+    def _average(self, scores: Array) -> Array:
         """Over the first axis."""
-        is_log = self.acquisition.log_scale or self.belief._is_weighted
-        return log_mean_exp(scores) if is_log else scores.mean(axis=0)
+        return log_mean_exp(scores) if self.is_log else scores.mean(axis=0)
 
     def _raw(self, x: Array) -> Array:
         scores = jnp.atleast_2d(self.acquisition.score(self.prepared, x))

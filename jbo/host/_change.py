@@ -12,14 +12,15 @@ from jbo.host._cells import cells_in, in_trace, relocated
 from jbo.host._host_state import first_state
 from jbo.host._ledger import Cells, Ledger
 from jbo.host._queue import still_inside
-from jbo.loop._observe import judged
+from jbo.host._reports import ends_in, fidelity_of
 from jbo.loop._records import Status
 from jbo.loop._state import State, first_memory, resize
+from jbo.spaces._judging import judged
 from jbo.spaces._labels import describe
 from jbo.spaces._mixture import Part
 from jbo.spaces._space import Space
 
-_TOLD = "status", "value", "constraints", "noise_variance", "aux", "cost"
+_TOLD = "status", "constraints", "noise_variance", "aux", "cost"
 _first_memory = program()(first_memory)
 
 
@@ -35,6 +36,9 @@ def carried(
     state = state if state.capacity == old.capacity else resize(state, old.capacity)
     points = cells_in(old_space, old.table.x, range(count), ledger.former)
     points = [_as_known(ledger, row, cells, earlier) for row, cells in enumerate(points)]
+    ends, value = ends_in(space, old, ledger.curves), np.array(old.table.value)
+    for row, level, reported in zip(ends.trial, ends.level.tolist(), ends.value, strict=True):
+        points[row][fidelity_of(old_space, "a curve")[0]], value[row] = level, reported
     points += ledger.queue
     try:
         new = _missing(space, points, earlier)
@@ -48,7 +52,7 @@ def carried(
         row: {k: v for k, v in (ledger.guessed.get(row, {}) | cells).items() if k not in earlier}
         for row, cells in enumerate(new[:count])
     }
-    told = {name: getattr(old.table, name) for name in _TOLD}
+    told = {name: getattr(old.table, name) for name in _TOLD} | {"value": jnp.asarray(value)}
     table = state.table.replace(**told, **_gradients(old, space))
     state = old.replace(space=state.space, strategy=state.strategy, table=table, memory=None)
     if has_results_inside(old) and not has_results_inside(state):

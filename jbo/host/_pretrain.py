@@ -33,7 +33,7 @@ def pretrain(
     strategy: BayesOpt | None = None,
     progress: bool | None = None,
 ) -> BayesOpt:
-    """A strategy for `space` that has learned from `tasks`: a list of `(x, values)` or `Result`s.
+    """A strategy for `space`, learned from `tasks`: each `(x, values)`, a `Result` or a `Study`.
 
     `x` holds n points, which need not lie in the space, and `values` (n,) are on any scale, with
     NaN for a failure. `maximize` says which of them were better; a `Result` knows its own way.

@@ -5,17 +5,17 @@ import itertools
 import warnings
 from typing import Any
 
-import jax
 import numpy as np
 
 from jbo._core.sizes import padded_size
 from jbo._core.tables import is_blank
 from jbo.host._cells import as_cells, cells_in, in_trace, request_for
 from jbo.host._ledger import Cells, Ledger
-from jbo.loop._observe import judged, observe_rows
+from jbo.loop._observe import observe_rows
 from jbo.loop._records import Outcome, Status
 from jbo.loop._state import State
 from jbo.spaces._conditional import Conditional
+from jbo.spaces._judging import judged, refuse
 from jbo.spaces._limits import SAME, Request, checked, excluded_radius
 from jbo.spaces._space import Space
 
@@ -25,7 +25,7 @@ Exclusions = tuple[np.ndarray, np.ndarray] | None  # as a `Request` has them
 def enqueued(space: Space, ledger: Ledger, excluded: Exclusions, x: Any) -> Ledger:
     held = space.read(in_trace(space, [as_cells(space, x)]))
     conformed, outside, _ = judged(space, held)
-    space.refuse(jax.tree.map(lambda column: column[0], held), outside[0])
+    refuse(space, held, outside, alone=True)
     (point,) = cells_in(space, conformed, [0])
     if is_excluded(space, excluded, point):
         raise ValueError(f"{point} has been ruled out. If you try it all the same, use observe")

@@ -16,7 +16,7 @@ from jbo.host._ledger import Cells, Ledger
 from jbo.host._outcomes import admitting_aux, amended
 from jbo.loop._ask_tell import as_rows, reopen, settled
 from jbo.loop._records import Outcome, Status
-from jbo.loop._state import State, located
+from jbo.loop._state import State, located, points_at_top
 from jbo.spaces._space import Space
 
 
@@ -116,9 +116,7 @@ def lifted(state: State, curves: Curves) -> State:
 
 @program()
 def _at_top(state: State) -> State:
-    (name, levels), x = fidelity_of(state.space, "a curve"), state.table.x
-    top = {name: jnp.full_like(x[name], levels.upper)}
-    return located(state.replace(table=state.table.replace(x=x | top)))
+    return located(state.replace(table=state.table.replace(x=points_at_top(state))))
 
 
 @program()
@@ -130,8 +128,23 @@ def with_asked(state: State, asked: State, level: float) -> State:
     return located(asked.replace(table=old.replace(x=x, status=new.status)))
 
 
+def ends_in(space: Space, old: State, curves: Curves) -> Curves:
+    """Each finished curve's last report that does not pass the upper level of a new `space`."""
+    if space.fidelity is None or old.space.fidelity is None:
+        return Curves()
+    is_done = np.asarray(old.table.status)[curves.trial] == Status.DONE
+    return _within(
+        space, curves[is_done & np.isin(curves.trial, _standing(old, curves).trial)]
+    ).last
+
+
+def _within(space: Space, curves: Curves) -> Curves:
+    return curves[curves.level <= float(fidelity_of(space, "a curve")[1].upper)]
+
+
 def _standing(state: State, curves: Curves) -> Curves:
     """Without those of trials that have been withdrawn, or corrected to another value."""
+    curves = _within(state.space, curves)
     last, status = curves.last, np.asarray(state.table.status)
     value = np.asarray(state.table.value)[last.trial, 0]
     stands = (status[last.trial] == Status.PENDING) | (status[last.trial] == Status.FAILED)

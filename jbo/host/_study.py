@@ -56,8 +56,6 @@ class Study:
     {'depth': 3}
     """
 
-    _declares_aux, _ledger = False, Ledger()  # for a pickle from an earlier release
-
     def __init__(
         self,
         space: Any,
@@ -72,13 +70,13 @@ class Study:
     ) -> None:
         self._space = as_space(space)
         self._identity: str | None = uuid.uuid4().hex
-        self._declares_aux = aux_like is not None
+        self._declares_aux, self._ledger = aux_like is not None, Ledger()
         self._start_threading()
         problem: Any = {"num_objectives": num_objectives, "num_constraints": num_constraints}
         problem |= {"maximize": maximize, "aux_like": split_aux(fetched(aux_like))[0]}
         with on_host():
             self._state = first_state(self._space, seed, strategy, **problem)
-            self._file = None if checkpoint is None else StudyFile(checkpoint)
+            self._file = None if checkpoint is None else StudyFile(checkpoint, int(seed))
             if self._file:
                 saved = self._file.resume(self._state, self._identity)
                 self._state, self._identity, self._ledger = saved
@@ -327,7 +325,9 @@ class Study:
             return "nothing found yet"
         if found.history.pareto is not None:
             return f"{found.history.pareto.sum()} on the Pareto front"
-        return f"best {found.value:.6g}"
+        if (i := self._space.fidelity) is None:
+            return f"best {found.value:.6g}"
+        return f"best {found.value:.6g} at {(name := self._space.names[i])} {found.x[name]:g}"
 
     @property
     def _status(self) -> np.ndarray:

@@ -19,8 +19,8 @@ _CURVES = "curves/"
 class StudyFile:
     """A process's newest study on a path takes it over, as re-running a notebook cell needs."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path, self._token = resolved(path), object()
+    def __init__(self, path: str | os.PathLike[str], seed: int) -> None:
+        self._path, self._seed, self._token = resolved(path), seed, object()
         self._lock = Lock.on(self._path)
 
     def resume(self, fresh: State, identity: str | None) -> tuple[State, str | None, Ledger]:
@@ -30,9 +30,7 @@ class StudyFile:
             if self._path.exists():
                 fresh, identity, ledger = self._load(fresh)
             else:
-                self.save(
-                    fresh, identity, ledger
-                )  # so that a path that cannot be written fails now
+                self.save(fresh, identity, ledger)  # so that an unwritable path fails now
         except BaseException:
             del self._lock  # a traceback must not keep the file locked
             raise
@@ -55,7 +53,7 @@ class StudyFile:
             if name not in saved or (_archive.is_key(leaf) and saved[name].shape != own.shape):
                 continue  # a newer setting; or an `rbg` key, which release 0.1.0 kept as it was
             if not np.array_equal(saved[name], own):
-                cause = f"it was made with another {name}{CHANGING * (name != 'seed')}"
+                cause = f"it was made with {_difference(name, manifest)}"
                 raise ValueError(f"{self._path} does not match: {cause}")
         curves = {k.removeprefix(_CURVES): v for k, v in arrays.items() if k.startswith(_CURVES)}
         ledger = Ledger.from_json(manifest.get("ledger")).replace(curves=Curves(**curves))
@@ -68,4 +66,13 @@ class StudyFile:
     def save(self, state: State, identity: str | None, ledger: Ledger) -> None:
         self._lock.check_writable()
         curves = {_CURVES + name: column for name, column in vars(ledger.curves).items()}
-        write_state(self._path, state, identity, ledger.to_json(), curves if ledger.curves else {})
+        entries = {"study": identity, "seed": self._seed, "ledger": ledger.to_json()}
+        write_state(self._path, state, entries, curves if ledger.curves else {})
+
+
+def _difference(name: str, manifest: dict[str, Any]) -> str:
+    if name == "seed":
+        return "another seed" + f", {manifest.get('seed')}" * ("seed" in manifest)
+    if name.startswith("strategy/past"):
+        return f"another {name}. To go on with the file's own past, do not pretrain"
+    return f"another {name}{CHANGING}"

@@ -16,6 +16,7 @@ from jbo._core.pytree import take
 from jbo._core.tables import place
 from jbo.host._cells import cells_in
 from jbo.host._host_state import fetched
+from jbo.host._study import Study
 from jbo.loop._records import Status, unfinished_in
 from jbo.loop._result import Result
 from jbo.spaces._named import Named, labelled
@@ -67,8 +68,10 @@ def normal_scores(gains: np.ndarray) -> np.ndarray:
 
 def _each(tasks: Any) -> Iterator[Any]:
     """A sweep's stack of results is so many tasks."""
-    for task in [tasks] if isinstance(tasks, Result) else tasks:
-        if isinstance(task, Result) and task.state.num_trials.ndim:
+    for task in [tasks] if isinstance(tasks, Result | Study) else tasks:
+        if isinstance(task, Study):
+            yield task.result()
+        elif isinstance(task, Result) and task.state.num_trials.ndim:
             yield from _each(take(task, run) for run in range(len(task.state.num_trials)))
         else:
             yield task
@@ -133,7 +136,10 @@ def _check_names(space: Space, names: Any) -> None:
     others = sorted((name for name in names if name not in space.names), key=str)
     causes = [f"lacks {lacking}"] * bool(lacking) + [f"has {others}"] * bool(others)
     if causes:
-        raise ValueError(f"it {' and '.join(causes)}, but the space has {list(space.names)}")
+        raise ValueError(
+            f"it {' and '.join(causes)}, but the space has {list(space.names)}: "
+            "give it as a table of those, in which a new column holds the value that was used"
+        )
 
 
 def _read(space: Space, x: Any) -> Any:

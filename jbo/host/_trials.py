@@ -45,7 +45,10 @@ def trials_in(
 
 
 def row_of(trial: Trial | int, state: State, ledger: Ledger, identity: str | None) -> int:
-    row = as_count(trial.id if isinstance(trial, Trial) else trial, "a trial's id", minimum=0)
+    number = trial.id if isinstance(trial, Trial) else trial
+    if np.ndim(number) or np.asarray(number).dtype.kind not in "iu":
+        raise TypeError(f"give one trial at a time, or its id as an integer, not {trial!r:.80}")
+    row = as_count(number, "a trial's id", minimum=0)
     if row >= int(state.num_trials):
         raise ValueError(f"trial {row} is unknown: no such trial was asked for")
     if isinstance(trial, Trial) and trial._origin:

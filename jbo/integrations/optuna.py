@@ -59,7 +59,8 @@ class Sampler(optuna.samplers.BaseSampler):
         fresh = int(np.random.default_rng().integers(2**31))
         self._seed = fresh if seed is None else as_count(seed, "seed", minimum=0)
         self._strategy = strategy
-        self._known, self._guess = known_axes(strategy), guess_of(strategy)
+        self._known = known_axes(strategy)
+        self._guess = {} if self._known else guess_of(strategy)  # for names that are yet to be met
         self._mutex = threading.Lock()
         self._asker = Asker()
         self._proposals: dict[tuple[str, int], dict[str, tuple[Any, Any]]] = {}
@@ -143,7 +144,7 @@ class Sampler(optuna.samplers.BaseSampler):
         limits = constraint_names(trials)
         conditions = {} if self._known else conditions_of(trials, axes)
         strategy = self._strategy
-        if self._guess and not self._known:
+        if self._guess:
             strategy = with_guess_on(strategy, axes, len(trials))
         maximize = tuple(d == optuna.study.StudyDirection.MAXIMIZE for d in study.directions)
         state = first_state(

@@ -51,7 +51,7 @@ def loop_defaults(
     prior, reach = Normal(centre, mean_std * deviation), 5 * deviation
     mean = Learned(centre, prior=prior, positive=False, bounds=(centre - reach, centre + reach))
     wide = space.searched & ~space.unordered & ((space.levels == 0) | (space.levels > 4))
-    if space.rules:  # a mixture's parts are often best at 0
+    if space.has_rules:  # a mixture's parts are often best at 0
         wide &= [not isinstance(space.parameter(i), Part) for i in range(space.dim)]
     wide &= not space._is_open  # a parabola would plunge at results beyond the bounds
     return Defaults(

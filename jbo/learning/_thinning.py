@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jbo._core import control
+from jbo._core.pareto import times_beaten
 from jbo._core.statistics import is_feasible
 from jbo.learning._observations import CONSTRAINT, OBJECTIVE, Observations
 
@@ -17,7 +18,7 @@ def thinned(seen: Observations, size: int) -> Observations:
     """
     inputs, rows = lax.stop_gradient(seen._space.embed(seen.x)), jnp.arange(len(seen.x))
     finished = seen.mask.any(axis=1) | seen.failed
-    best = lax.top_k(-_times_beaten(seen), size // 4)[1]
+    best = lax.top_k(-_rank(seen), size // 4)[1]
     latest = lax.top_k(jnp.where(finished, rows, -1), size // 8)[1]
     is_first = finished & jnp.zeros_like(finished).at[jnp.append(best, latest)].set(True)
 
@@ -31,12 +32,8 @@ def thinned(seen: Observations, size: int) -> Observations:
     return seen._with_rows(lambda column: column[kept])
 
 
-def _times_beaten(seen: Observations) -> Array:
-    """By a feasible result, in every objective. The infeasible come after all those."""
+def _rank(seen: Observations) -> Array:
+    """By how many feasible results beat it. The infeasible come after all those."""
     gains, done = seen.gains[:, seen._span(OBJECTIVE)], seen.mask[:, 0]
     feasible = is_feasible(-seen.gains[:, seen._span(CONSTRAINT)], done)
-
-    def beaten(own: Array) -> Array:
-        return jnp.sum((own < gains).all(axis=1) & feasible)
-
-    return lax.map(beaten, gains, batch_size=256) + len(gains) * ~feasible + len(gains) * ~done
+    return times_beaten(gains, feasible) + len(gains) * ~feasible + len(gains) * ~done

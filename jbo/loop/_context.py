@@ -47,7 +47,7 @@ def limited_region(
 ) -> Region:
     """The region, with what no proposal may break, if there is anything."""
     whole, space = whole or region_of(state), state.space
-    if request is None and not space.rules:
+    if request is None and not space.has_rules:
         return whole
     key, known = jax.random.fold_in(key, _LIMITS_STREAM), jnp.clip(state.table.unit, 0, 1)
     limits = Limits.of(space, request or Request({}), key, known)

@@ -13,6 +13,7 @@ from jbo.learning import Models
 from jbo.loop._context import context_of, limited_region
 from jbo.loop._state import State
 from jbo.loop._unwarp import predict_values
+from jbo.spaces._mixture import simplexes
 from jbo.strategies._bayes import BayesOpt
 from jbo.strategies._beliefs import BELIEF, Beliefs
 from jbo.strategies._costs import Costs
@@ -26,6 +27,17 @@ def quantiles_at(models: Models, output: int, unit: Array, q: Array) -> Array:
     """An objective's quantiles (q, n) at `unit` (n, d)."""
     inputs = models.observations._space.embed(unit)
     return predict_values(models["objective"]._column(output), inputs, noisy=False).quantile(q)
+
+
+@program()
+def along(state: State, row: int, coordinate: int, line: Array) -> Array:
+    """A trial's point with one coordinate at each of `line` (n,), and its mixtures kept whole."""
+    unit = jnp.where(
+        jnp.arange(state.space.dim) == coordinate, line[:, None], state.table.unit[row]
+    )
+    for simplex in simplexes(state.space):
+        unit = simplex.made_up(unit, coordinate)
+    return unit
 
 
 @program()
@@ -54,13 +66,9 @@ def acquisition_at(state: State, models: Models, unit: Array) -> Array:
         context = context.replace(_guess=Guess.of(state.strategy.guess, context))
     acquisition, key = state.strategy._acquisition(context), jax.random.fold_in(context.key, BELIEF)
     beliefs = Beliefs(acquisition, context, models, 0, 0, Costs.of(context))
-    scores = beliefs.utility(key, 0, context.region, beliefs.fantasized)(
-        context.region.encode(unit)
-    )
-    is_log = (
-        acquisition.log_scale or context.constraints.shape[1] or beliefs.costs or context._guess
-    )
-    return jnp.exp(scores - scores.max()) if is_log else scores
+    utility = beliefs.utility(key, 0, context.region, beliefs.fantasized)
+    scores = utility(context.region.encode(unit))
+    return jnp.exp(scores - scores.max()) if utility.is_log else scores
 
 
 @program()
@@ -68,16 +76,13 @@ def total_effects(state: State, models: Models, output: int) -> Array:
     """Jansen's `E[(f(A) - f(A, with column i of B))²] / 2`, (d,), of the posterior median."""
     space, key, model = state.space, jax.random.key(0), models["objective"]._column(output)
     region = limited_region(state, None, key)
-    if space.has_rows or (space.rules and space.listing() is not None):
+    if space.has_rows or (space.has_rules and space.listing() is not None):
         listing: Any = space.listing()
         odds = None if region._limits is None else region._limits.listed / 1.0  # type: ignore[operator]
         first, second = jax.random.choice(key, listing, (2, _NUM_PAIRS), p=odds)
     else:
         first, second = jnp.split(sobol(key, jnp.arange(_NUM_PAIRS), 2 * space.dim), 2, axis=1)
-        first, second = (
-            region._spread(first),
-            jnp.roll(region._spread(second), bool(space.rules), 0),
-        )
+        first, second = region._spread(first), jnp.roll(region._spread(second), space.has_rules, 0)
 
     def median(unit: Array) -> Array:
         return model.unwarp(model.posterior.moments(region.encode(unit))[0])

@@ -17,10 +17,9 @@ from jbo.loop._context import region_of
 from jbo.loop._faults import Fault
 from jbo.loop._records import Outcome, unfinished_in
 from jbo.loop._state import State, check_state, flagged, unit_of, with_outside
-from jbo.spaces._limits import broken_rules
-from jbo.spaces._space import Space
+from jbo.spaces._judging import judged, refuse
 
-_HINT = ". To keep it all the same, pass allow_outside=True"
+_HINT = ". With allow_outside=True the model learns from it, but it can never be the best"
 
 
 @with_blanks
@@ -47,7 +46,9 @@ def observe_rows(
     if len(shape) > 1:
         raise ValueError(f"x must be one point or a list of points, not an array {shape} of them")
     outcome = as_rows(state, outcome, shape)
-    after, x, outside, kept = _admitted(state, x if shape else take(x, None), allow_outside)
+    after, x, outside, kept = _admitted(
+        state, x if shape else take(x, None), allow_outside, not shape
+    )
     return settled(
         _observe(admitting(after, outcome), x, outcome, unfinished, outside, kept), state
     )
@@ -55,16 +56,18 @@ def observe_rows(
 
 def move(state: State, ids: Array, x: Any, allow_outside: bool) -> State:
     """The trials `ids` (n,), at other points (n, ...)."""
-    after, x, outside, _ = _admitted(state, state.space.read(x), allow_outside)
+    after, x, outside, _ = _admitted(state, state.space.read(x), allow_outside, len(ids) == 1)
     return settled(_move(after, ids, x, outside), state)
 
 
-def _admitted(state: State, x: Any, allow_outside: bool) -> tuple[State, Any, Any, Array]:
+def _admitted(
+    state: State, x: Any, allow_outside: bool, alone: bool
+) -> tuple[State, Any, Any, Array]:
     """A state that can hold `x`; `x`; which points are outside, if any; and which to keep."""
     conformed, outside, unplaced = judged(state.space, x)
     refused = unplaced if allow_outside else outside
-    state.space.refuse(x, unplaced)
-    state.space.refuse(x, refused, _HINT)
+    refuse(state.space, x, unplaced, alone=alone)
+    refuse(state.space, x, refused, _HINT, alone=alone)
     outside, kept = outside.any(axis=1), ~refused.any(axis=1)
     if not allow_outside or (is_concrete(outside) and not outside.any()):
         return state, conformed, None, kept
@@ -81,14 +84,6 @@ def _holding(column: Array, new: Array) -> Array:
     """A column of integers becomes one of floats for the sake of a value between them."""
     is_exact = is_concrete(new) and bool((np.asarray(new.astype(column.dtype)) == new).all())
     return column if is_exact or new.dtype == column.dtype else column.astype(float)
-
-
-@program()
-def judged(space: Space, x: Any) -> tuple[Any, Array, Array]:
-    """`x` conformed; which coordinates and rules are outside; and which no model could place."""
-    x = space.conform(x)
-    outside = jnp.column_stack([space.outside(x), *broken_rules(space, x)])
-    return x, outside, ~jnp.isfinite(space.locate(x))
 
 
 @program()

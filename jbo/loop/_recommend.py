@@ -15,9 +15,9 @@ from jbo._core.pytree import take
 from jbo.learning import Models
 from jbo.loop._context import limited_region
 from jbo.loop._faults import Fault, raise_errors
-from jbo.loop._records import Status
-from jbo.loop._result import feasible_rows, point_at
-from jbo.loop._state import State, check_state
+from jbo.loop._records import Status, blanked
+from jbo.loop._result import feasible_rows
+from jbo.loop._state import State, check_state, points_at_top
 from jbo.loop._surrogate import refitted
 from jbo.maximizers import MultiStart, Search, best_point
 from jbo.spaces._limits import Request, fixing
@@ -53,11 +53,8 @@ def recommended(state: State, request: Request | None) -> Any:
 
 @program()
 def _best_tried(state: State, models: Models) -> Any:
-    if (i := state.space.fidelity) is not None:
-        x, name = state.table.x, state.space.names[i]
-        top = jnp.full_like(x[name], state.space.parameter(i).value_at(jnp.ones(())))
-        state = state.replace(table=state.table.replace(x=x | {name: top}))
-    return point_at(state, *_recommended_row(state, models))
+    row, found = _recommended_row(state, models)
+    return blanked(take(points_at_top(state), row), found)
 
 
 def _recommended_row(state: State, models: Models) -> tuple[Array, Array]:
@@ -91,9 +88,7 @@ def _is_verdict(readings: Array, done: Array) -> Array:
 @program()
 def _best_given(state: State, models: Models, request: Request) -> tuple[Any, Array]:
     x, _, exists = _best_of_all(state, models, request, _bound(models, 0.0), 0.5)
-    return jax.tree.map(
-        lambda v: jnp.where(exists, v, jnp.nan) if v.dtype.kind == "f" else v, x
-    ), exists
+    return blanked(x, exists), exists
 
 
 @program()

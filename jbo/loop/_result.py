@@ -133,12 +133,6 @@ def feasible_rows(state: State) -> Array:
     return feasible & (level == jnp.max(level, initial=0, where=feasible))
 
 
-def point_at(state: State, row: Array, found: Array) -> Any:
-    """A trial's point; NaN, where its type has one, if nothing was found."""
-    x = take(state.table.x, row)
-    return jax.tree.map(lambda v: jnp.where(found, v, jnp.nan) if v.dtype.kind == "f" else v, x)
-
-
 def _active(space: Conditional, x: Any) -> dict[str, Array]:
     return dict(zip(space.names, space.active(x).T, strict=True))
 
@@ -173,7 +167,7 @@ def _result(state: State) -> Result:
     row, record = jnp.argmax(gains[:, 0]), lax.cummax(gains[:, 0])
     best_so_far = jnp.where(record > -jnp.inf, signs[0] * record, jnp.nan)
     best = {
-        "x": point_at(state, row, found),
+        "x": blanked(take(table.x, row), found),
         "value": best_so_far[-1],
         "best_so_far": best_so_far,
         "index": None if history.index is None else jnp.where(found, history.index[row], -1),

@@ -118,7 +118,7 @@ def _directions(maximize: Any, count: int) -> tuple[bool, ...]:
     if len(flags) != count or not all(isinstance(flag, bool | np.bool_) for flag in flags):
         raise ValueError(
             f"maximize must be True, False or one of them for each of the num_objectives={count}, "
-            f"not {maximize!r}"
+            f"not {maximize!r}{f': pass num_objectives={len(flags)}' * (len(flags) > count)}"
         )
     return tuple(map(bool, flags))
 
@@ -183,6 +183,14 @@ def costs_of(state: State) -> Array:
     usual = jnp.ones(()) if i is None else table.x[state.space.names[i]].astype(float)
     cost = usual if table.cost is None else jnp.where(table.cost >= 0, table.cost, usual)
     return jnp.where((table.status == Status.DONE) | (table.status == Status.FAILED), cost, 0)
+
+
+def points_at_top(state: State) -> Any:
+    """The trials' points, with any `Fidelity` at its upper level."""
+    if (i := state.space.fidelity) is None:
+        return state.table.x
+    x, name = state.table.x, state.space.names[i]
+    return x | {name: jnp.full_like(x[name], state.space.parameter(i).value_at(jnp.ones(())))}
 
 
 def with_outside(state: State) -> State:

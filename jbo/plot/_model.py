@@ -10,7 +10,7 @@ from jbo._core.checks import as_points
 from jbo._core.dataset import Dataset
 from jbo._core.modes import with_blanks
 from jbo.loop._context import signs_of
-from jbo.loop._diagnostics import acquisition_at, leave_one_out, quantiles_at
+from jbo.loop._diagnostics import acquisition_at, along, leave_one_out, quantiles_at
 from jbo.loop._records import Status
 from jbo.loop._result import feasible_rows
 from jbo.loop._state import State, check_state, objective_of
@@ -84,7 +84,8 @@ def acquisition(state: State, *, ax: Any = None) -> Any:
 def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = None) -> list[Any]:
     """The surrogate along each parameter, with the others as in the best trial, which is marked.
 
-    Give one of `axes` for each parameter; named ones go in alphabetical order.
+    Give one of `axes` for each parameter; named ones go in alphabetical order. As one part of a
+    mixture grows, the others shrink. Input constraints are not shown.
 
     >>> state = jbo.init(jbo.spaces.Box(0, 1), key=jax.random.key(0), capacity=4)
     >>> axes = jbo.plot.slices(jbo.observe(state, [0.1, 0.4, 0.9], [2.0, 1.0, 3.0]))
@@ -97,8 +98,8 @@ def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = Non
     if len(axes) < len(shown):
         raise ValueError(f"there are {len(axes)} axes for {len(shown)} parameters")
     for i, (coordinate, ax) in enumerate(zip(shown, axes, strict=False)):
-        line, unit = coordinate.grid(_LINE), np.tile(table.unit[best], (_LINE, 1))
-        unit[: len(line), i] = line  # one shape, so one compilation
+        line = coordinate.grid(_LINE)
+        unit = along(state, best, i, np.resize(line, _LINE))  # one shape, so one compilation
         quantiles = np.asarray(quantiles_at(fitted, objective, unit, _LEVELS))
         _band(ax, coordinate.position(line), quantiles[:, : len(line)], coordinate)
         ax.scatter(coordinate.position(table.unit[best, i]), table.value[best, objective], **_DOTS)

@@ -25,11 +25,13 @@ def regret(
     *,
     label: str | None = None,
     statistic: Literal["median", "mean"] = "median",
+    color: Any = None,
     ax: Any = None,
 ) -> Any:
     """The `statistic` of regret `curves` (runs, evaluations), in its 95% bootstrap band.
 
-    The scale is logarithmic, unless a curve on the axes falls below zero.
+    The scale is logarithmic, unless a curve on the axes falls below zero. The `label` is shown as
+    it is: for mathematics, call `ax.legend()` afterwards.
 
     >>> ax = jbo.plot.regret([[3.0, 2.0, 0.1], [4.0, 1.0, 1.0]], label="UCB")
     """
@@ -38,7 +40,9 @@ def regret(
         raise ValueError(f"curves must have shape (runs, evaluations), not {curves.shape}")
     summary, steps = summarize(curves, statistic=statistic), np.arange(curves.shape[1]) + 1
     ax = or_new(ax)
-    (line,) = ax.plot(steps, summary.estimate, label=label, gid=label and "labelled regret")
+    (line,) = ax.plot(
+        steps, summary.estimate, color=color, label=label, gid=label and "labelled regret"
+    )
     ax.fill_between(steps, summary.lower, summary.upper, color=line.get_color(), alpha=0.2, lw=0)
     low, high = np.nan_to_num(ax.dataLim.intervaly)
     # A regret may dip under zero by rounding, or because the minimum is an estimate.

@@ -189,16 +189,3 @@ def fixing(space: Space, fixed: Any, what: str = "fixed") -> Request | None:
                 refusal = space.parameter(i).refusal()
                 raise ValueError(f"{what}[{name!r}] is {value}, which is {refusal}")
     return Request(values)
-
-
-def broken_rules(space: Space, x: Any) -> list[Array]:
-    """For each of `space.rules`, which points (n, ...) break it by more than rounding."""
-    broken = [~simplex.holds(space.encode(x)) for simplex in simplexes(space)]
-    if space._constraints is None:
-        return broken
-
-    def excess(unit: Array) -> Array:
-        return constraints_at(space, space.decode(unit, jnp.zeros(len(unit), int)))
-
-    slack = 0 if space.has_rows else rounding_of(space, excess, space.encode(x), True, 2.0**-22)
-    return [*broken, (constraints_at(space, x) > slack).any(axis=1)]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -108,6 +109,15 @@ class Simplex(Pytree):
         rest /= nonzero(jnp.sum(self.widths * is_free, axis=1, keepdims=True))
         parts = jnp.clip(parts + is_free * rest, lower, upper)
         return unit.at[:, columns].set(parts)
+
+    def made_up(self, unit: Array, held: int) -> Array:
+        """`unit` (n, d), with the parts other than the coordinate `held` shifted to the total."""
+
+        def one(point: Array) -> Array:
+            lower, upper = (jnp.where(jnp.arange(len(point)) == held, point, end) for end in (0, 1))
+            return self.project(point[None], lower, upper)[0]
+
+        return jax.vmap(one)(unit)
 
     def spread(self, uniform: Array, lower: Array, upper: Array) -> Array:
         """Uniform points of the cube (n, d) as uniform ones of the simplex, before upper bounds."""

@@ -60,9 +60,8 @@ class Named(Space):
         return next((i for i, (_, p) in enumerate(self._sorted()) if isinstance(p, Fidelity)), None)
 
     @property
-    def rules(self) -> list[str]:
-        sums = mixtures_in(self.parameters)
-        return [f"has {list(k)} that do not sum to {total:g}" for k, total in sums] + super().rules
+    def has_rules(self) -> bool:
+        return bool(mixtures_in(self.parameters)) or super().has_rules
 
     @property
     def levels(self) -> np.ndarray:

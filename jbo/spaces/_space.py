@@ -81,9 +81,9 @@ class Space(Pytree):
         return bool(self.levels.all())
 
     @property
-    def rules(self) -> list[str]:
-        """What is wrong with a point that breaks each rule on several coordinates."""
-        return ["breaks the space's constraint"] * (self._constraints is not None)
+    def has_rules(self) -> bool:
+        """Whether a constraint or a mixture ties several coordinates together."""
+        return self._constraints is not None
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -154,11 +154,9 @@ class Space(Pytree):
         return x
 
     def refuse(self, x: Any, outside: Array, hint: str = "") -> None:
-        """Raise for the first coordinate, or rule after them, that is `outside`, unless traced."""
+        """Raise for the first coordinate that is `outside`, unless traced."""
         if is_concrete(x, outside):
             for *row, i in np.argwhere(np.asarray(outside))[:1]:
-                if i >= self.dim:
-                    raise ValueError(f"x {self.rules[i - self.dim]}{place(tuple(row))}{hint}")
                 name = self.names[i]
                 value = np.asarray(x[name])[*row] if isinstance(x, dict) else np.asarray(x)[*row, i]
                 if self.parameter(i).is_blank(value):

@@ -8,11 +8,13 @@ import jax.numpy as jnp
 from jbo._core.checks import as_count, check_type
 from jbo._core.pytree import static
 from jbo.acquisitions import Acquisition, AugmentedLogEI, LogEHVI, Scalarized
+from jbo.acquisitions._base import check_objectives
 from jbo.designs import Design, Sobol
 from jbo.learning import Learner, Observations
 from jbo.learning._past import Past, check_takes_past
 from jbo.maximizers import Maximizer
 from jbo.models import Model
+from jbo.spaces import Region
 from jbo.strategies._base import Context, Proposal, Strategy
 from jbo.strategies._design import after_design
 from jbo.strategies._guess import Guess, as_guess, check_guess
@@ -63,25 +65,24 @@ class BayesOpt(Strategy, kw_only=True):
             self._set(guess=as_guess(self.guess))
 
     def init(self, context: Context) -> Any:
-        self._acquisition(context).check_objectives(context.gains.shape[1])
+        check_objectives(self._acquisition(context), context.gains.shape[1])
         memory = self._learner.init(self.observations(context))
         return memory if self.guess is None else (memory, jnp.asarray(True))
 
     def propose(self, context: Context) -> Proposal:
-        def step(context: Context) -> Proposal:
-            observations = self.observations(context)
-            models, memory = self._learner.fit(observations, context.memory)
-            acquisition, region = self._acquisition(context), context.region
-            found = maximize_acquisition(
-                acquisition, context, models, region=region, maximizer=self.maximizer
-            )
-            return found.replace(memory=memory)
-
-        return self._after_design(context, step)
+        return self._after_design(context, self._step)
 
     def observations(self, context: Context) -> Observations:
         """What is modelled. A subclass may add columns, which its acquisition can then predict."""
         return context.observations
+
+    def _step(self, context: Context, narrow: Callable[..., Region] | None = None) -> Proposal:
+        models, memory = self._learner.fit(self.observations(context), context.memory)
+        region = narrow(context.region, models) if narrow else context.region
+        found = maximize_acquisition(
+            self._acquisition(context), context, models, region=region, maximizer=self.maximizer
+        )
+        return found.replace(memory=memory)
 
     def _after_design(self, context: Context, step: Callable[[Context], Proposal]) -> Proposal:
         design = self.design or Sobol()

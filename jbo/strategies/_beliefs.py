@@ -1,13 +1,13 @@
 """An acquisition's beliefs through one batch: what is fantasised, and what must be beaten."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jbo._core.pareto import times_beaten
 from jbo.acquisitions import Acquisition, Belief
 from jbo.acquisitions._base import Utility
 from jbo.learning import Models
@@ -84,7 +84,7 @@ class Beliefs:
         done = seen.done & here
         return seen.replace(x=x, gains=gains, done=done, feasible=feasible, incumbent=incumbent)
 
-    def utility(self, *place: Any) -> Callable[[Array], Array]:
+    def utility(self, *place: Any) -> Utility:
         """From the model's inputs to scores, for `_belief`'s key, slot, region and fantasies."""
         count, acquisition = self.models._num_samples, self.acquisition
         if not (count and acquisition.uses_fantasies):  # a random one draws from the mixture
@@ -97,8 +97,7 @@ class Beliefs:
             seen = seen.replace(gains=gains)
             return Utility.of(acquisition, self._belief(models, seen, *place))
 
-        each = lax.map(under_sample, jnp.arange(count))
-        return lambda x: each.average(lax.map(lambda one: one(x), each))
+        return lax.map(under_sample, jnp.arange(count)).replace(stacked=True)
 
     def _belief(
         self,
@@ -136,6 +135,6 @@ class Beliefs:
 
 
 def _most_promising(seen: Evaluated) -> Array:
-    beaten_by = jnp.sum((seen.gains[:, None] < seen.gains).all(axis=2) & seen.feasible, axis=1)
+    beaten_by = times_beaten(seen.gains, seen.feasible)
     rank = jnp.where(seen.done, beaten_by + _MAX_NOISY // 2 * ~seen.feasible, jnp.inf)
     return jnp.argsort(rank)[:_MAX_NOISY]

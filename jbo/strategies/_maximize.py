@@ -11,6 +11,7 @@ from jbo._core import control
 from jbo._core.pytree import take
 from jbo._core.sizes import smallest_fit
 from jbo.acquisitions import Acquisition
+from jbo.acquisitions._base import check_objectives
 from jbo.learning import Models
 from jbo.maximizers import Maximizer, Search, best_point
 from jbo.spaces import Region
@@ -43,7 +44,7 @@ def maximize_acquisition(
     ...         models, _ = learner.fit(seen, learner.init(seen))
     ...         return jbo.strategies.maximize_acquisition(jbo.acquisitions.UCB(), context, models)
     """
-    acquisition.check_objectives(models.observations.roles.count("objective"))
+    check_objectives(acquisition, models.observations.roles.count("objective"))
     whole, count, costs = region or context.region, context.count, Costs.of(context)
     region = whole._at_top()
     earlier = (count - 1) * acquisition.uses_fantasies

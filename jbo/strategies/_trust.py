@@ -1,5 +1,6 @@
 """Bayesian optimisation inside a box that follows the best point."""
 
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,11 +9,12 @@ from jax import Array
 from jbo._core import statistics
 from jbo._core.checks import as_count
 from jbo._core.pytree import Pytree, select, static
+from jbo.learning import Models
 from jbo.models import Model
+from jbo.spaces import Region
 from jbo.strategies._base import Context, Proposal
 from jbo.strategies._bayes import BayesOpt
 from jbo.strategies._design import design_size
-from jbo.strategies._maximize import maximize_acquisition
 
 _FIRST_SIDE, _MAX_SIDE, _MIN_SIDE = 0.8, 1.6, 2.0**-7
 _SUCCESSES_TO_GROW = 3
@@ -60,18 +62,13 @@ class TrustRegion(BayesOpt, kw_only=True):
         progress = self._judged(progress, _at_top(_since(progress, context)))
         progress = select(progress.side < _MIN_SIDE, _fresh(context.num_trials), progress)
 
-        def step(context: Context) -> Proposal:
-            models, memory = self._learner.fit(self.observations(context), context.memory)
-            centre = jnp.clip(models.incumbent(), context.region.lower, context.region.upper)
+        def box(region: Region, models: Models) -> Region:
+            centre = jnp.clip(models.incumbent(), region.lower, region.upper)
             half = progress.side / 2 * _stretch(models["objective"].prior, len(centre))
-            region = context.region.within(centre - half, centre + half)
-            found = maximize_acquisition(
-                self._acquisition(context), context, models, region=region, maximizer=self.maximizer
-            )
-            return found.replace(memory=memory)
+            return region.within(centre - half, centre + half)
 
         context = _since(progress, context).replace(memory=memory)
-        found = self._after_design(context, step)
+        found = self._after_design(context, partial(self._step, narrow=box))
         return found.replace(memory=(progress, found.memory))
 
     def _judged(self, progress: Progress, context: Context) -> Progress:

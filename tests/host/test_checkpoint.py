@@ -82,7 +82,7 @@ def test_a_stack_of_states_comes_back_whole(tmp_path):
 def test_the_newest_study_in_a_process_takes_over(tmp_path):
     old = jbo.Study(SPACE, checkpoint=tmp_path / "study")
     old.tell(old.ask(), jbo.Outcome(1.0, aux={"seconds": 3}))
-    for settings, message in [({"seed": 1}, "seed"), ({"maximize": True}, "maximize")]:
+    for settings, message in [({"seed": 1}, "seed, 0"), ({"maximize": True}, "maximize")]:
         with pytest.raises(ValueError, match=message):
             jbo.Study(SPACE, checkpoint=tmp_path / "study", **settings)
     old.ask()

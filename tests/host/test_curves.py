@@ -196,6 +196,25 @@ def test_no_reported_level_is_lost_in_a_crash(tmp_path):
     assert (reopened.cost.tolist(), reopened.value.tolist()) == ([13], [found.value])
 
 
+def test_a_run_that_is_started_again_and_cut_short_keeps_its_later_reports():
+    study = study_of()
+    trial = study.ask(fixed={"epoch": 9})
+    assert all(study.report(trial, level, 10.0 - level) for level in range(1, 6))
+    found = study.optimize(lambda x: (loss for loss in [9.5, 8.5]), budget=1)
+    assert found.history.curves["value"].tolist() == [9.5, 8.5, 7, 6, 5]
+    assert repr(study) == "Study(1 done, best 5 at epoch 5)"
+
+
+def test_with_fewer_levels_each_curve_ends_at_the_new_upper_one():
+    study = study_of()
+    assert [run(study, np.arange(9.0, 0, -1)), run(study, [20.0])] == [9, 1]
+    for upper in (6, 9):
+        study.change(SPACE | {"epoch": Fidelity(1, upper)})
+        history = study.result().history
+        assert (history.x["epoch"].tolist(), history.outside) == ([upper, 1], None)
+        assert (history.value.tolist(), history.cost.tolist()) == ([10 - upper, 20], [9, 1])
+
+
 def test_a_study_goes_on_with_more_levels():
     study = study_of()
     run(study, [1.0] * 9)

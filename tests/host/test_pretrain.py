@@ -48,7 +48,7 @@ def on_square():
 
 @pytest.fixture(scope="module")
 def on_named():
-    earlier = jbo.Study(NAMED, strategy=jbo.RandomSearch()).optimize(loss, 60)
+    (earlier := jbo.Study(NAMED, strategy=jbo.RandomSearch())).optimize(loss, 60)
     return jbo.pretrain(NAMED, [earlier], key=KEY)
 
 

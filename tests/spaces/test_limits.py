@@ -89,15 +89,19 @@ def _over(limit, x):
 
 
 def test_an_observed_point_must_keep_the_rules():
-    space = Constrained(mixture(["a", "b", "c"]), lambda x: x["a"] + x["b"] - 0.7)
+    space = Constrained(mixture(["a", "b", "c"]), lambda x: [x["c"] - 1, x["a"] + x["b"] - 0.7])
     study = jbo.Study(space, strategy=RANDOM)
     study.observe(
         [{"a": 0.333, "b": 0.333, "c": 0.333}, {"a": 0.1 + 0.2, "b": 0.4, "c": 0.3}], [1, 2]
     )
-    with pytest.raises(ValueError, match=r"\['a', 'b', 'c'\] that do not sum to 1"):
+    with pytest.raises(ValueError, match=r"\['a', 'b', 'c'\] that do not sum to 1 but to 0.3\. "):
         study.observe({"a": 0.1, "b": 0.1, "c": 0.1}, 0.0)
-    with pytest.raises(ValueError, match="breaks the space's constraint"):
-        study.observe({"a": 0.5, "b": 0.5, "c": 0.0}, 0.0)
+    with pytest.raises(ValueError, match=r"constraint: its entry 1 is 0.3, over 0, in row 1"):
+        study.observe({"a": [0.2, 0.5], "b": [0.3, 0.5], "c": [0.5, 0.0]}, [0.0, 0.0])
+    with pytest.raises(ValueError, match=r"is 0.1, over 0\. .*never be the best"):
+        study.tell(study.ask(), 0.0, x={"a": 0.4, "b": 0.4, "c": 0.2})
+    with pytest.raises(TypeError, match="one trial at a time"):
+        study.tell([2, 3], [0.0, 0.0])
     study.observe({"a": 0.5, "b": 0.5, "c": 0.0}, 0.0, allow_outside=True)
     assert study.result().value == 1
 

@@ -56,7 +56,7 @@ def save(path: str | os.PathLike[str], state: State) -> None:
         try:
             if lock and lock.owner:
                 raise ValueError(f"{path} is the checkpoint of an open Study, which saves itself")
-            write_state(path, raise_on_faults(state), {})
+            write_state(path, raise_on_faults(state))
         finally:
             del lock
 
@@ -77,18 +77,22 @@ def resolved(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def write_state(path: Path, state: State, entries: dict[str, Any], more: Any = ()) -> None:
-    """With a study's own `entries` in the manifest, and `more` arrays."""
+def write_state(
+    path: Path,
+    state: State,
+    study: str | None = None,
+    seed: int | None = None,
+    ledger: Any = None,
+    more: Any = (),
+) -> None:
     digest, cache = _contents.cache_of(state)
     manifest: dict[str, Any] = {
         "precision": state.table.value.dtype.name,
-        "settings": _texts(state),
+        "settings": _texts(state) | ({} if seed is None else {"seed": str(seed)}),
     }
     arrays = _numbers(state) | _contents.record_of(state) | cache | dict(more)
     arrays = {name: _archive.to_host(leaf) for name, leaf in arrays.items()}
-    manifest |= {"cache": digest, "study": None} | {
-        k: v for k, v in entries.items() if v is not None
-    }
+    manifest |= {"cache": digest, "study": study} | ({"ledger": ledger} if ledger else {})
     _archive.write(path, _FORMAT, manifest, arrays)
 
 

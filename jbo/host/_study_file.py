@@ -53,7 +53,7 @@ class StudyFile:
             if name not in saved or (_archive.is_key(leaf) and saved[name].shape != own.shape):
                 continue  # a newer setting; or an `rbg` key, which release 0.1.0 kept as it was
             if not np.array_equal(saved[name], own):
-                cause = f"it was made with {_difference(name, manifest)}"
+                cause = f"it was made with {_difference(name, manifest['settings'])}"
                 raise ValueError(f"{self._path} does not match: {cause}")
         curves = {k.removeprefix(_CURVES): v for k, v in arrays.items() if k.startswith(_CURVES)}
         ledger = Ledger.from_json(manifest.get("ledger")).replace(curves=Curves(**curves))
@@ -66,13 +66,13 @@ class StudyFile:
     def save(self, state: State, identity: str | None, ledger: Ledger) -> None:
         self._lock.check_writable()
         curves = {_CURVES + name: column for name, column in vars(ledger.curves).items()}
-        entries = {"study": identity, "seed": self._seed, "ledger": ledger.to_json()}
-        write_state(self._path, state, entries, curves if ledger.curves else {})
+        more = curves if ledger.curves else {}
+        write_state(self._path, state, identity, self._seed, ledger.to_json(), more)
 
 
-def _difference(name: str, manifest: dict[str, Any]) -> str:
+def _difference(name: str, settings: dict[str, str]) -> str:
     if name == "seed":
-        return "another seed" + f", {manifest.get('seed')}" * ("seed" in manifest)
+        return "another seed" + f", {settings.get('seed')}" * ("seed" in settings)
     if name.startswith("strategy/past"):
         return f"another {name}. To go on with the file's own past, do not pretrain"
     return f"another {name}{CHANGING}"

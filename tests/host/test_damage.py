@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 import tracemalloc
 
 import jax
@@ -60,6 +61,9 @@ def test_damage_is_refused_or_harmless(file):
     path, read = file
     copies, expected, refusals = list(damaged_copies(path.read_bytes())), read(), []
     read()  # anything left to compile
+    for thread in threading.enumerate():  # an earlier test's study may still be tracing
+        if thread.name == "jbo compiler":
+            thread.join()
     tracemalloc.start()
     for content in copies:
         path.write_bytes(content)

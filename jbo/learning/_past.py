@@ -100,7 +100,8 @@ class Past(Pytree, kw_only=True):
         spread = (1 - trust) * noise.prior.std + trust * _NOISE_STD
         noise = noise.replace(prior=LogNormal(noise.prior.median * ratio**trust, spread))
         weight = Learned(_WEIGHT, prior=Normal(trust * _WEIGHT, _WEIGHT_STD), positive=False)
-        prior = LogNormal(trust**2 * _VARIANCE, _VARIANCE_STD)
+        # A constraint has no use for it, but a median of zero would have no logarithm.
+        prior = LogNormal(jnp.where(is_objective, trust**2, 1) * _VARIANCE, _VARIANCE_STD)
         variance = Learned(_VARIANCE, prior=prior, bounds=(1e-8, 1e3))
         model = model.with_defaults(defaults.replace(noise_variance=noise))
         return model.replace(

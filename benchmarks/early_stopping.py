@@ -10,6 +10,7 @@ import optuna
 import jbo
 from benchmarks import records
 from benchmarks.measuring import header, row, seconds
+from benchmarks.peers import optuna_study
 from benchmarks.problems import data
 from benchmarks.problems.curves import (
     BUDGET,
@@ -54,9 +55,8 @@ def through_optuna(table, seed, method="jbo+jbo"):
                 raise optuna.TrialPruned
         return loss
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     parts = {"sampler": samplers[sampler](seed=seed), "pruner": pruners[pruner]()}
-    study = optuna.create_study(study_name=str(seed), **parts)
+    study = optuna_study(study_name=str(seed), **parts)
     while len(seen) < BUDGET:
         study.optimize(objective, n_trials=1)
     return seen
@@ -112,8 +112,7 @@ def report_speed():
             yield [seconds(study.report, trial, n, 1 / n - number) for n in range(1, EPOCHS + 1)]
 
     def through_pruner():
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        study = optuna.create_study(pruner=Pruner(EPOCHS))
+        study = optuna_study(pruner=Pruner(EPOCHS))
         for number in range(205):
             trial, times = study.ask(), []
             for n in range(1, EPOCHS + 1):

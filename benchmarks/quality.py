@@ -18,12 +18,10 @@ from jbo.acquisitions import Thompson
 FIGURE = Path(__file__).parents[1] / "docs" / "images" / "yardstick.png"
 
 
-def compare(suite, seeds, peers, strategy=None, without=()):
+def compare(suite, seeds, peers, strategy=None):
     """Print the tables, and return every curve. `peers` maps each to its number of seeds."""
     curves = {}
     for name, problem in SUITES[suite].items():
-        if name in without:
-            continue
         curves[name] = {"jbo": regret_curves(problem, seeds, strategy)} | {
             peer: records.curves(suite, peer, name, count, partial(regret_of, peer, problem))
             for peer, count in peers.items()
@@ -59,7 +57,7 @@ def unseen():
 
 def harder_peers():
     """Their runs are recorded from their own environments: see docs/development.md."""
-    compare("yardstick", 64, {"ax": 2, "hebo": 1}, without=("levy10", "hartmann6_in_30"))
+    compare("yardstick", 64, {"ax": 2, "hebo": 1, "vizier": 1})
 
 
 def rover():

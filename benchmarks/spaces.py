@@ -13,6 +13,7 @@ import pandas as pd
 import jbo
 from benchmarks import records
 from benchmarks.measuring import header, row
+from benchmarks.peers import optuna_study
 from benchmarks.problems import data, mixtures, selection, tables
 from benchmarks.real_tables import best_so_far, on_pool
 from benchmarks.scoring import win_rate
@@ -30,8 +31,7 @@ def selection_curve(sampler, name, seed):
                 settings |= suggested(trial, {key: spec})
         return selection.error(name, settings)
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(sampler=sampler(seed=seed))
+    study = optuna_study(sampler=sampler(seed=seed))
     study.optimize(objective, n_trials=SELECTION_BUDGET)
     return np.minimum.accumulate([trial.value for trial in study.trials])
 

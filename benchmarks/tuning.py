@@ -9,6 +9,7 @@ import optuna
 import jbo
 from benchmarks import records
 from benchmarks.measuring import header, peak_megabytes, row, timed
+from benchmarks.peers import optuna_study
 from benchmarks.problems.estimators import ESTIMATORS
 from benchmarks.problems.yardstick import YARDSTICK, hartmann6
 from benchmarks.runs import box_of
@@ -39,13 +40,8 @@ def suggested(trial, ranges):
     return {name: value(name, spec) for name, spec in ranges.items()}
 
 
-def optuna_study(peer, seed):
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    return optuna.create_study(sampler=SAMPLERS[peer](seed=seed))
-
-
 def peer_curve(peer, loss, seed):
-    study = optuna_study(peer, seed)
+    study = optuna_study(sampler=SAMPLERS[peer](seed=seed))
     study.optimize(lambda trial: loss(suggested(trial, ESTIMATORS[loss])), n_trials=BUDGET)
     return np.minimum.accumulate([trial.value for trial in study.trials])
 
@@ -73,7 +69,7 @@ def study_speed():
     ranges = {f"x{i}": (0.0, 1.0, False) for i in range(6)}
     jbo.Study(jbo_space(ranges)).optimize(lambda x: sum(x.values()), budget=130)  # to compile
     ours = jbo.Study(jbo_space(ranges))
-    theirs = optuna_study("gp", 0)
+    theirs = optuna_study(sampler=SAMPLERS["gp"](seed=0))
 
     header("", "ask at 50, ms", "ask at 300, ms")
     for name, study, ask in [

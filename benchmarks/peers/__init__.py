@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from benchmarks.peers.with_warps import run_ax, run_hebo
+from benchmarks.peers.with_warps import run_ax, run_hebo, run_vizier
 from benchmarks.scoring import regret_curve
 
 NUM_INITIAL = 10
@@ -15,6 +15,13 @@ def run_random(observe, problem, seed):
         observe(u)
 
 
+def optuna_study(**settings):
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return optuna.create_study(**settings)
+
+
 def run_optuna(observe, problem, seed):
     import optuna
 
@@ -22,9 +29,8 @@ def run_optuna(observe, problem, seed):
         u = [trial.suggest_float(f"x{i}", 0, 1) for i in range(problem.dim)]
         return observe(np.array(u)).item()
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.GPSampler(seed=seed, n_startup_trials=NUM_INITIAL)
-    optuna.create_study(sampler=sampler).optimize(objective, n_trials=problem.budget)
+    optuna_study(sampler=sampler).optimize(objective, n_trials=problem.budget)
 
 
 def run_botorch(observe, problem, seed):
@@ -57,6 +63,7 @@ PEERS = {
     "random": run_random,
     "ax": run_ax,
     "hebo": run_hebo,
+    "vizier": run_vizier,
 }
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.peers import NUM_INITIAL
+from benchmarks.peers import NUM_INITIAL, optuna_study
 from benchmarks.problems.tables import BUDGET
 
 
@@ -22,8 +22,7 @@ def optuna_on(grid, seed, sampler):
     def look_up(trial):
         return grid.loss[*(level(trial, axis) for axis in range(grid.loss.ndim))]
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(sampler=getattr(optuna.samplers, sampler)(seed=seed))
+    study = optuna_study(sampler=getattr(optuna.samplers, sampler)(seed=seed))
     study.optimize(look_up, n_trials=BUDGET)
     return [trial.value for trial in study.trials]
 

@@ -36,3 +36,28 @@ def run_hebo(observe, problem, seed):
     for _ in range(problem.budget):
         x = search.suggest()
         search.observe(x, observe(x[names].to_numpy(float)[0])[None])
+
+
+def run_vizier(observe, problem, seed):
+    """Its service's default designer, in float64 as there. Unpadded, it compiles at every trial."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    from vizier import algorithms, pyvizier
+    from vizier.algorithms.designers import VizierGPUCBPEBandit
+    from vizier.pyvizier.converters.padding import PaddingSchedule, PaddingType
+
+    names, statement = names_of(problem), pyvizier.ProblemStatement()
+    for name in names:
+        statement.search_space.root.add_float_param(name, 0.0, 1.0)
+    goal = pyvizier.ObjectiveMetricGoal.MINIMIZE
+    statement.metric_information.append(pyvizier.MetricInformation("loss", goal=goal))
+    padding = PaddingSchedule(num_trials=PaddingType.POWERS_OF_2)
+    designer = VizierGPUCBPEBandit(
+        statement, rng=jax.random.PRNGKey(seed), padding_schedule=padding
+    )
+    for number in range(1, problem.budget + 1):
+        trial = designer.suggest(1)[0].to_trial(number)
+        loss = observe(np.array([trial.parameters[name].value for name in names])).item()
+        trial.complete(pyvizier.Measurement({"loss": loss}))
+        designer.update(algorithms.CompletedTrials([trial]), algorithms.ActiveTrials())

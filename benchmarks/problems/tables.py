@@ -46,6 +46,13 @@ def _material(name):
     return Pool(rows[:, :-1], -rows[:, -1])
 
 
+def _in_16(x, loss):
+    """With idle inputs, of which every third is a flag, as in the wider tuning spaces."""
+    idle = np.random.default_rng(0).uniform(size=(len(x), 16 - x.shape[1]))
+    idle[:, ::3] = idle[:, ::3].round()
+    return Pool(np.hstack([x, idle]), loss)
+
+
 def pools():
     networks, hpob = families.lcbench(data.folder()), families.hpob(data.folder())
     widest = [task for _, task in hpob if task[0].shape[1] == 8]
@@ -54,4 +61,6 @@ def pools():
         "p3ht": _material("p3ht"),
         **{f"lcbench_{i}": Pool(*networks[i][1]) for i in range(2)},
         **{f"hpob_{i}": Pool(*widest[i]) for i in range(2)},
+        "lcbench_2_in_16": _in_16(*networks[2][1]),
+        "hpob_2_in_16": _in_16(*widest[2]),
     }

@@ -1,6 +1,6 @@
 """One small problem, with any features, through each front end.
 
-`python -m tests.pairs` tries every pair, and prints the table of docs/concepts.md. It takes an hour.
+`python -m tests.pairs` tries every pair, in about an hour, and prints docs/concepts.md's table.
 """
 
 import re

@@ -1,6 +1,5 @@
 """Hyperparameters that are still to be learned, and what stands in for a `None`."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
@@ -164,8 +163,7 @@ def _is_part(node: Any) -> bool:
 
 
 def _traced_fields(node: Any) -> list[tuple[str, Any]]:
-    fields = dataclasses.fields(node)
-    return [(f.name, getattr(node, f.name)) for f in fields if not f.metadata.get("static")]
+    return [(name, getattr(node, name)) for name in node._traced_names]
 
 
 def is_learned(node: Any) -> bool:

@@ -26,9 +26,11 @@ def static(*, default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata=STATIC)
 
 
-def _class_variables(cls: type) -> set[str]:
+def _static_fields(cls: Any) -> list[str]:
+    """With inherited flags such as `log_scale`, which a subclass may well annotate as fields."""
     annotations = (pair for base in cls.__mro__ for pair in inspect.get_annotations(base).items())
-    return {name for name, kind in annotations if get_origin(kind) is ClassVar}
+    flags = {name for name, kind in annotations if get_origin(kind) is ClassVar}
+    return [f.name for f in dataclasses.fields(cls) if f.metadata.get("static") or f.name in flags]
 
 
 @dataclass_transform(
@@ -45,6 +47,9 @@ class Pytree(abc.ABC):  # noqa: B024
     Line(slope=6.0)
     """
 
+    _static_names: ClassVar[list[str]] = []
+    _traced_names: ClassVar[list[str]] = []
+
     def __init_subclass__(cls, *, kw_only: bool = False) -> None:
         super().__init_subclass__()
         generate_init = "__init__" not in vars(cls)
@@ -52,10 +57,8 @@ class Pytree(abc.ABC):  # noqa: B024
             init=generate_init, repr=False, eq=False, frozen=True, kw_only=kw_only
         )(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        flags = _class_variables(cls)  # such as `log_scale`, which a subclass may well annotate
-        fixed = [f.name for f in fields if f.metadata.get("static") or f.name in flags]
-        traced = [field.name for field in fields if field.name not in fixed]
-
+        fixed = cls._static_names = _static_fields(cls)
+        traced = cls._traced_names = [field.name for field in fields if field.name not in fixed]
         names = fixed + traced
 
         def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:

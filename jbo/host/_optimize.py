@@ -126,8 +126,7 @@ def _follow(study: Any, trial: Any, step: Callable[[], Any], is_spent: Callable[
             break
     if last is None:
         raise ValueError(f"the objective yielded nothing for trial {trial.id}")
-    # The curve's own end, since a run that was started again may not have got so far this time.
-    study.tell(trial, last.replace(value=study._ledger.curves.of(trial.id).value[-1:]))
+    study.tell(trial, last)
 
 
 def _whole_levels(study: Any) -> tuple[str, Any]:

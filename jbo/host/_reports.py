@@ -89,11 +89,13 @@ def is_worth_more(state: State, curves: Curves, row: int, level: float) -> bool:
     return goes_on(row, own, rivals, rung, _sign(state))
 
 
-def repeats_report(curves: Curves, row: int, outcome: Outcome) -> bool:
-    last = curves.of(row).value[-1:]
-    if not outcome.value.size == len(last) == 1:
+def repeats_report(own: Curves, latest: float | None, outcome: Outcome) -> bool:
+    """That at its highest level, or at its `latest`, which is lower for a run started again."""
+    if outcome.value.size != 1 or not len(own):
         return False
-    return last[0] == outcome.value.item() or not np.isfinite([last[0], outcome.value.item()]).any()
+    value = outcome.value.item()
+    is_same = value in (own.value[-1], *own.value[own.level == latest])
+    return is_same or not np.isfinite([own.value[-1], value]).any()
 
 
 def unfinished_costs(state: State, curves: Curves) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A space and a strategy as a file holds them: by public names, and a few that the format fixes."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,9 +44,9 @@ def texts(path: str, node: Any) -> Iterator[tuple[str, str]]:
         return
     if isinstance(node, Pytree):
         yield path, _CLASSES.get(type(node), type(node).__name__)
-        for field in dataclasses.fields(node):  # type: ignore[arg-type]
-            if field.metadata.get("static") and (name := _field_name(node, field.name)):
-                value = getattr(node, field.name)
+        for field in node._static_names:
+            if name := _field_name(node, field):
+                value = getattr(node, field)
                 if text := _function_name(value) if type(node) is Function else describe(value):
                     yield f"{path}/{name}", text
     elif isinstance(node, dict):

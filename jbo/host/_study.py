@@ -71,6 +71,7 @@ class Study:
         self._space = as_space(space)
         self._identity: str | None = uuid.uuid4().hex
         self._declares_aux, self._ledger = aux_like is not None, Ledger()
+        self._latest: dict[int, float] = {}  # the level that each trial has just reported
         self._start_threading()
         problem: Any = {"num_objectives": num_objectives, "num_constraints": num_constraints}
         problem |= {"maximize": maximize, "aux_like": split_aux(fetched(aux_like))[0]}
@@ -135,7 +136,7 @@ class Study:
         with self._changing():
             row, outcome = self._row(trial_or_id), as_outcome(fetched(outcome))
             curves = self._ledger.curves if self._has_curves else Curves()
-            is_repeat = _reports.repeats_report(curves, row, outcome)
+            is_repeat = _reports.repeats_report(curves.of(row), self._latest.get(row), outcome)
             if not (is_repeat and self._status[row] in _FINISHED):
                 check_status(self._state, row, "pending", Status.PENDING)
             state, ledger = self._state, self._ledger
@@ -175,6 +176,7 @@ class Study:
                 self._end_curve(ledger, row, outcome)
                 return False
             self._commit(self._state, ledger)
+            self._latest = self._latest | {row: level}  # a new dict: a copy shares the old one
             return True
 
     def correct(

@@ -53,6 +53,6 @@ def _breach(space: Space, point: Any, rule: int) -> str:
         names, total = list(mixtures[rule].names), mixtures[rule].total
         found = sum(point[name].item() for name in names)
         return f"has {names} that do not sum to {total:g} but to {found:g}"
-    values, entry = constraints_at(space, judged(space, point)[0])[0], rule - len(mixtures)
+    values, entry = constraints_at(space, space.conform(point))[0], rule - len(mixtures)
     which = f"its entry {entry}" if len(values) > 1 else "it"
     return f"breaks the space's constraint: {which} is {values[entry]:g}, over 0"

@@ -205,6 +205,16 @@ def test_a_run_that_is_started_again_and_cut_short_keeps_its_later_reports():
     assert repr(study) == "Study(1 done, best 5 at epoch 5)"
 
 
+def test_a_loop_that_is_started_again_may_end_sooner_by_telling_its_last_report():
+    study = study_of()
+    trial = study.ask(fixed={"epoch": 9})
+    for level, loss in [(1, 9.0), (2, 8.0), (3, 7.0), (1, 9.5), (2, 8.5)]:
+        assert study.report(trial, level, loss)
+    study.tell(trial, 8.5)
+    assert study.result().history.cost.tolist() == [5]
+    assert repr(study) == "Study(1 done, best 7 at epoch 3)"
+
+
 def test_with_fewer_levels_each_curve_ends_at_the_new_upper_one():
     study = study_of()
     assert [run(study, np.arange(9.0, 0, -1)), run(study, [20.0])] == [9, 1]

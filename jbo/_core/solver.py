@@ -33,6 +33,7 @@ def bfgs(
     max_step: float = 2.0,
     tolerance: float = 0.0,
     inverse_hessian: Array | None = None,
+    rival: Array | None = None,
     in_batch: bool = False,
     most_steps: int | None = None,
 ) -> Solution:
@@ -42,45 +43,54 @@ def bfgs(
     still teaches curvature, and shortens the next. Moves are measured by their largest
     coordinate. The search ends once the next step is expected to gain less than `tolerance`.
     `inverse_hessian` may come from a similar problem; zeros mean that nothing is known.
+    A `rival` start is the second evaluation, and the search goes on from the better of the two.
     A search `in_batch` takes all its turns on an accelerator, to the same end: some other would
     need them, and a loop of unknown length waits for the host at each.
     It can be differentiated in reverse if `steps` is an integer, or is at most `most_steps`.
     """
     lower, upper = bounds
-    identity = jnp.eye(len(start), dtype=start.dtype)
+    identity, zeros = jnp.eye(len(start), dtype=start.dtype), jnp.zeros_like(start)
 
     def free_gradient(at: Solution) -> tuple[Array, Array]:
         pinned = ((at.x <= lower) & (at.gradient > 0)) | ((at.x >= upper) & (at.gradient < 0))
-        return jnp.where(pinned, 0, at.gradient), ~pinned
+        return lax.select(pinned, zeros, at.gradient), ~pinned
 
-    def step(at: Solution, direction: Array, reach: Array) -> tuple[Solution, Array, Array]:
+    def step(at: Solution, direction: Array, reach: Array, count: Array) -> tuple[Any, ...]:
         length = positive(greatest(jnp.abs(direction)))
-        x = jnp.clip(at.x + direction * jnp.minimum(reach / length, 1), lower, upper)
+        x = at.x + direction * jnp.minimum(reach / length, 1)
+        if rival is not None:
+            x = lax.select(is_leap := count == 1, rival, x)
+        x = jnp.clip(x, lower, upper)
         value, gradient = jax.value_and_grad(objective)(x)
         finite = jnp.isfinite(value) & jnp.isfinite(gradient).all()
-        move = x - at.x
-        change = jnp.where(finite & (move != 0), gradient - at.gradient, 0)
-        curvature = _update(at.inverse_hessian, move, change, identity)
-
         better = finite & (value < at.value)
+        move, is_good, known = x - at.x, better, at.inverse_hessian
+        if rival is not None:  # a leap says nothing of the curvature, or of how far to step
+            move, is_good = lax.select(is_leap, zeros, move), better | is_leap
+            known = lax.select(better & is_leap, jnp.zeros_like(known), known)
+        change = lax.select(finite & (move != 0), gradient - at.gradient, zeros)
+        curvature = _update(known, move, change, identity)
+
         moved = greatest(jnp.abs(move))
-        reach = jnp.where(better, jnp.clip(3 * moved, reach, max_step), 0.4 * moved)
+        reach = lax.select(is_good, jnp.clip(3 * moved, reach, max_step), 0.4 * moved)
         at = Solution(
-            x=jnp.where(better, x, at.x),
+            x=lax.select(better, x, at.x),
             value=jnp.where(better, value, at.value),
-            gradient=jnp.where(better, gradient, at.gradient),
+            gradient=lax.select(better, gradient, at.gradient),
             inverse_hessian=curvature,
             converged=at.converged,
         )
         slope, free = free_gradient(at)
         steepest = slope * reach / positive(greatest(jnp.abs(slope)))
-        direction = -jnp.where(jnp.trace(curvature) > 0, free * dot(curvature, slope), steepest)
+        direction = -lax.select(jnp.trace(curvature) > 0, free * dot(curvature, slope), steepest)
         expected = jnp.minimum(-dot(direction, slope), reach * jnp.sum(jnp.abs(slope)))
-        return at.replace(converged=expected <= tolerance), direction, reach
+        converged = expected <= tolerance
+        converged = converged if rival is None else converged & (count > 0)
+        return at.replace(converged=converged), direction, reach
 
     def turn(carry: tuple[Any, Array]) -> tuple[Any, Array]:
         before, count = carry
-        after = step(*before)
+        after = step(*before, count)
         return select(is_done(*carry), before, after) if in_batch else after, count + 1
 
     def is_done(search: Any, count: Array) -> Array:
@@ -92,7 +102,6 @@ def bfgs(
         needed = batch_max(~is_done(*carry))
         return lax.platform_dependent(cpu=lambda: needed, default=lambda: carry[1] < steps)
 
-    zeros = jnp.zeros_like(start)
     first = Solution(
         x=jnp.clip(start, lower, upper),
         value=jnp.asarray(jnp.inf, start.dtype),

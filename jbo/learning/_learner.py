@@ -10,7 +10,7 @@ from jax import Array, lax
 from jbo._core import bounded, statistics
 from jbo._core.checks import check_type
 from jbo._core.coordinates import Coordinates
-from jbo._core.learned import check_starts, unfitted
+from jbo._core.learned import check_starts, is_learned, unfitted
 from jbo._core.pytree import Pytree, select
 from jbo._core.sizes import smallest_fit
 from jbo._core.special import greatest
@@ -34,6 +34,7 @@ from jbo.warps import Fenced, Power, Standardize
 from jbo.warps._base import Warp
 
 _STEPS, _FIRST_STEPS = 6, 20
+_NOISIER = 5.0  # in the logarithm: from the default's start to 0.3 of the values' variance
 # The share of the rows that must change before a refit.
 _EARLY_CHANGE, _CHANGE, _STREAMING_CHANGE = 0.05, 0.02, 0.1
 _CHAIN_STREAM = 2**31 - 2  # far from any that a strategy derives from the step's key
@@ -59,9 +60,10 @@ class Learner(Pytree, kw_only=True):
     """Fits a copy of `warp` and `model` to each column. `None` picks the default, as in `BayesOpt`.
 
     It maximises `log p(warp(y) | x, θ) + Σ log warp'(y) + log p(θ)` by a few BFGS steps from the
-    last fit, once over 2% of the rows have changed, and either three rows or over 5%. A model that
-    `streams` is refitted at 10%, and takes in the rows between by `update`. The default model
-    reads at most 1,024 rows: the best, the latest, and a spread of the others.
+    last fit, or from a smooth and noisy start if that is better, once over 2% of the rows have
+    changed, and either three rows or over 5%. A model that `streams` is refitted at 10%, from the
+    last fit alone, and takes in the rows between by `update`. The default model reads at most
+    1,024 rows: the best, the latest, and a spread of the others.
 
     >>> learner = jbo.learning.Learner(warp=jbo.warps.Standardize())
     """
@@ -115,7 +117,8 @@ class Learner(Pytree, kw_only=True):
             return Models._of(observations, memory.streamed), memory
         patience = jnp.maximum(_CHANGE * kept, jnp.minimum(_EARLY_CHANGE * kept, 2))
         due = (changed > patience) | (steps is not None)
-        budget = due * jnp.where(kept > 0, _STEPS, _FIRST_STEPS) if steps is None else steps
+        usual = _STEPS + 1  # one is the noisy start's
+        budget = due * jnp.where(kept > 0, usual, _FIRST_STEPS) if steps is None else steps
         most_rows = MOST_ROWS if self.model is None else None
         if most_rows and len(observations.x) > most_rows:
             observations = thinned(observations, most_rows)
@@ -210,6 +213,7 @@ class Learner(Pytree, kw_only=True):
             found = loss.minimize(
                 start[0],
                 inverse_hessian=start[1],
+                rival=None if model.streams else _noisy_start(loss),
                 steps=steps,
                 most_steps=most,
                 first_step=0.5,
@@ -240,6 +244,12 @@ class Learner(Pytree, kw_only=True):
             _warped_worst=-greatest(-y),
             _told_noise=None if prior.streams else seen.noise_variance,
         ), start
+
+
+def _noisy_start(loss: Loss) -> Array | None:
+    """A fit that has taken noise for short lengthscales has no gradient that leads back."""
+    noise = getattr(loss.parts[0], "noise_variance", None)
+    return loss.spread(lambda p: _NOISIER * (p is noise)) if is_learned(noise) else None
 
 
 def _is_to_sample(model: Model) -> TypeGuard[FullyBayesian]:

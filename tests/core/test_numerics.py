@@ -58,6 +58,15 @@ def test_solver_agrees_with_scipy(float64, bounds):
     np.testing.assert_allclose(ours.x, theirs.x, atol=1e-4)
 
 
+@pytest.mark.parametrize(("start", "rival"), [(0.96, -0.8), (-0.8, 0.96), (-0.8, np.nan)])
+def test_solver_goes_on_from_the_better_start(start, rival):
+    def two_wells(x):
+        return jnp.sum((x**2 - 1) ** 2 + 0.3 * x)
+
+    found = bfgs(two_wells, jnp.full(1, start), (-2.0, 2.0), steps=30, rival=jnp.full(1, rival))
+    np.testing.assert_allclose(found.x, np.roots([4, 0, -4, 0.3]).min(), atol=2e-3)
+
+
 def test_solver_backs_off_from_nan():
     found = bfgs(lambda x: jnp.sum(x - 0.1 * jnp.log(x)), jnp.ones(1), (-5.0, 5.0), steps=40)
     np.testing.assert_allclose(found.x, 0.1, rtol=1e-2)

@@ -79,6 +79,20 @@ def test_recommend_is_not_fooled_by_a_lucky_reading(told):
     assert abs(jbo.recommend(state)[0] - 5) < 1.3
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_heavy_noise_is_not_taken_for_short_lengthscales(seed):
+    random, centre = np.random.default_rng(seed), np.array([0.3, 0.6])
+    x = np.vstack([random.random((59, 2)), [0.9, 0.1]])
+    truth = np.sum((x - centre) ** 2, axis=1)
+    y = truth + 0.1 * random.normal(size=60)
+    y[-1] = y.min() - 0.02
+    state = jbo.init(jbo.spaces.Box([0, 0], [1, 1]), key=jax.random.key(0), capacity=64)
+    state = jbo.observe(state, x, y)
+    assert np.linalg.norm(jbo.recommend(state) - centre) < 0.25
+    # A model that passed through every reading would be off by the noise's 0.1.
+    assert np.std(jbo.predict(jbo.surrogate(state), x).mean - truth) < 0.07
+
+
 def test_each_objective_and_constraint_has_a_model():
     outcome = jbo.Outcome(np.c_[X, 100 - X**2], constraints=np.sin(X))
     state = observed(outcome, num_objectives=2, num_constraints=1, maximize=(True, False))

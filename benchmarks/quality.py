@@ -57,7 +57,7 @@ def unseen():
 
 def harder_peers():
     """Their runs are recorded from their own environments: see docs/development.md."""
-    compare("yardstick", 64, {"ax": 2, "hebo": 1})
+    compare("yardstick", 64, {"ax": 2, "hebo": 1, "vizier": 1})
 
 
 def rover():

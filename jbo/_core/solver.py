@@ -55,7 +55,8 @@ def bfgs(
         pinned = ((at.x <= lower) & (at.gradient > 0)) | ((at.x >= upper) & (at.gradient < 0))
         return lax.select(pinned, zeros, at.gradient), ~pinned
 
-    def step(at: Solution, direction: Array, reach: Array, count: Array) -> tuple[Any, ...]:
+    def step(search: Any, count: Array) -> tuple[Solution, Array, Array]:
+        at, direction, reach = search
         length = positive(greatest(jnp.abs(direction)))
         x = at.x + direction * jnp.minimum(reach / length, 1)
         if rival is not None:
@@ -90,7 +91,7 @@ def bfgs(
 
     def turn(carry: tuple[Any, Array]) -> tuple[Any, Array]:
         before, count = carry
-        after = step(*before, count)
+        after = step(before, count)
         return select(is_done(*carry), before, after) if in_batch else after, count + 1
 
     def is_done(search: Any, count: Array) -> Array:

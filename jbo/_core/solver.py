@@ -34,6 +34,7 @@ def bfgs(
     tolerance: float = 0.0,
     inverse_hessian: Array | None = None,
     rival: Array | None = None,
+    margin: float = 0.0,
     in_batch: bool = False,
     most_steps: int | None = None,
 ) -> Solution:
@@ -43,7 +44,7 @@ def bfgs(
     still teaches curvature, and shortens the next. Moves are measured by their largest
     coordinate. The search ends once the next step is expected to gain less than `tolerance`.
     `inverse_hessian` may come from a similar problem; zeros mean that nothing is known.
-    A `rival` start is the second evaluation, and the search goes on from the better of the two.
+    A `rival` start is the second evaluation, and takes over if it is lower by `margin`.
     A search `in_batch` takes all its turns on an accelerator, to the same end: some other would
     need them, and a loop of unknown length waits for the host at each.
     It can be differentiated in reverse if `steps` is an integer, or is at most `most_steps`.
@@ -59,12 +60,14 @@ def bfgs(
         at, direction, reach = search
         length = positive(greatest(jnp.abs(direction)))
         x = at.x + direction * jnp.minimum(reach / length, 1)
+        to_beat = at.value
         if rival is not None:
             x = lax.select(is_leap := count == 1, rival, x)
+            to_beat = lax.select(is_leap, to_beat - margin, to_beat)
         x = jnp.clip(x, lower, upper)
         value, gradient = jax.value_and_grad(objective)(x)
         finite = jnp.isfinite(value) & jnp.isfinite(gradient).all()
-        better = finite & (value < at.value)
+        better = finite & (value < to_beat)
         move, is_good, known = x - at.x, better, at.inverse_hessian
         if rival is not None:  # a leap says nothing of the curvature, or of how far to step
             move, is_good = lax.select(is_leap, zeros, move), better | is_leap

@@ -35,6 +35,8 @@ from jbo.warps._base import Warp
 
 _STEPS, _FIRST_STEPS = 6, 20
 _NOISIER = 5.0  # in the logarithm: from the default's start to 0.3 of the values' variance
+# In log evidence. A search that is quick to read ripples as noise stops resolving them.
+_MARGIN = 30.0
 # The share of the rows that must change before a refit.
 _EARLY_CHANGE, _CHANGE, _STREAMING_CHANGE = 0.05, 0.02, 0.1
 _CHAIN_STREAM = 2**31 - 2  # far from any that a strategy derives from the step's key
@@ -60,9 +62,9 @@ class Learner(Pytree, kw_only=True):
     """Fits a copy of `warp` and `model` to each column. `None` picks the default, as in `BayesOpt`.
 
     It maximises `log p(warp(y) | x, θ) + Σ log warp'(y) + log p(θ)` by a few BFGS steps from the
-    last fit, or from a smooth and noisy start if that is better, once over 2% of the rows have
-    changed, and either three rows or over 5%. A model that `streams` is refitted at 10%, from the
-    last fit alone, and takes in the rows between by `update`. The default model reads at most
+    last fit, or from a smooth and noisy start if that is better by 30, once over 2% of the rows
+    have changed, and either three rows or over 5%. A model that `streams` is refitted at 10%, from
+    the last fit alone, and takes in the rows between by `update`. The default model reads at most
     1,024 rows: the best, the latest, and a spread of the others.
 
     >>> learner = jbo.learning.Learner(warp=jbo.warps.Standardize())
@@ -105,7 +107,10 @@ class Learner(Pytree, kw_only=True):
     def fit(
         self, observations: Observations, memory: Any, *, steps: int | None = None
     ) -> tuple[Models, Any]:
-        """The models, and the next memory. With `steps`, it refits now, for that many."""
+        """The models, and the next memory.
+
+        With `steps`, it refits now, for that many, from whichever start is better at all.
+        """
         finished = observations.mask.any(axis=1) | observations.failed
         finished = jnp.pad(finished, (0, len(memory.fitted_rows) - len(finished)))
         changed = jnp.sum(finished != memory.fitted_rows)
@@ -122,7 +127,8 @@ class Learner(Pytree, kw_only=True):
         most_rows = MOST_ROWS if self.model is None else None
         if most_rows and len(observations.x) > most_rows:
             observations = thinned(observations, most_rows)
-        columns, start = self._fit_all(observations, memory.start, budget)
+        margin = _MARGIN if steps is None else 0.0
+        columns, start = self._fit_all(observations, memory.start, budget, margin)
         fitted = jnp.where(due, finished, memory.fitted_rows)
         models = Models._of(observations, columns).replace(_most_rows=most_rows)
         return models, memory.replace(start=start, fitted_rows=fitted)
@@ -173,11 +179,14 @@ class Learner(Pytree, kw_only=True):
             model = across_levels(space, kernel, dome=not several)
         return self.model or model, self.warp or warp
 
-    def _fit_all(self, seen: Observations, start: Any, steps: Any) -> tuple[FittedModel, Any]:
+    def _fit_all(
+        self, seen: Observations, start: Any, steps: Any, margin: float = 0.0
+    ) -> tuple[FittedModel, Any]:
         columns = seen._columns(seen._index())
+        fit = partial(self._fit_one, seen, steps=steps, margin=margin)
         if len(seen.roles) == 1:
-            return self._fit_one(seen, columns, start, steps)
-        return lax.map(lambda pair: self._fit_one(seen, pair[0], pair[1], steps), (columns, start))
+            return fit(columns, start)
+        return lax.map(lambda pair: fit(*pair), (columns, start))
 
     def _loss(self, observations: Observations, column: Column) -> tuple[Loss, Any, Array, Array]:
         (model, warp), space = self._parts(observations), observations._space
@@ -202,7 +211,7 @@ class Learner(Pytree, kw_only=True):
         return Loss((filled, located), log_evidence), data, worst, varied
 
     def _fit_one(
-        self, observations: Observations, column: Column, start: Any, steps: Any
+        self, observations: Observations, column: Column, start: Any, steps: Any, margin: float
     ) -> tuple[FittedModel, Any]:
         loss, data, worst, varied = self._loss(observations, column)
         model, warp = self._parts(observations)
@@ -214,6 +223,7 @@ class Learner(Pytree, kw_only=True):
                 start[0],
                 inverse_hessian=start[1],
                 rival=None if model.streams else _noisy_start(loss),
+                margin=margin,
                 steps=steps,
                 most_steps=most,
                 first_step=0.5,

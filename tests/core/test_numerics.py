@@ -58,13 +58,21 @@ def test_solver_agrees_with_scipy(float64, bounds):
     np.testing.assert_allclose(ours.x, theirs.x, atol=1e-4)
 
 
+def two_wells(x):
+    return jnp.sum((x**2 - 1) ** 2 + 0.3 * x)
+
+
 @pytest.mark.parametrize(("start", "rival"), [(0.96, -0.8), (-0.8, 0.96), (-0.8, np.nan)])
 def test_solver_goes_on_from_the_better_start(start, rival):
-    def two_wells(x):
-        return jnp.sum((x**2 - 1) ** 2 + 0.3 * x)
-
     found = bfgs(two_wells, jnp.full(1, start), (-2.0, 2.0), steps=30, rival=jnp.full(1, rival))
     np.testing.assert_allclose(found.x, np.roots([4, 0, -4, 0.3]).min(), atol=2e-3)
+
+
+@pytest.mark.parametrize(("margin", "side"), [(0.5, -1), (0.7, 1)])
+def test_a_rival_start_must_win_by_the_margin(margin, side):
+    rival = jnp.full(1, -1.0)  # lower than the start by 0.6
+    found = bfgs(two_wells, -rival, (-2.0, 2.0), steps=30, rival=rival, margin=margin)
+    assert np.sign(found.x) == side
 
 
 def test_solver_backs_off_from_nan():

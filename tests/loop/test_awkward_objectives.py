@@ -100,3 +100,14 @@ def test_a_line_for_100_steps_and_vmap_lanes_apart():
     found = jax.vmap(search)(jnp.array([1.0, jnp.nan, -1.0]))
     assert ((found.history.x >= 0) & (found.history.x <= 1)).all()
     np.testing.assert_array_equal(found.value, [0, np.nan, -1])
+
+
+def test_exact_ripples_are_not_taken_for_noise():
+    def rippled(x):
+        return jnp.cos(19 * x[0]) + 10 * (x[1] - 0.6) ** 2
+
+    def regret(seed):
+        square = jbo.spaces.Box([0, 0], [1, 1])
+        return jbo.minimize(rippled, square, key=jax.random.key(seed), budget=30).value + 1
+
+    assert np.sum(jbo.sweep(regret, range(32)) > 1e-3) <= 1

@@ -11,7 +11,7 @@ from jbo._core import bounded, statistics
 from jbo._core.checks import check_type
 from jbo._core.coordinates import Coordinates
 from jbo._core.learned import check_starts, is_learned, unfitted
-from jbo._core.pytree import Pytree, select
+from jbo._core.pytree import Pytree, select, take
 from jbo._core.sizes import smallest_fit
 from jbo._core.special import greatest
 from jbo.kernels import Matern52
@@ -109,7 +109,7 @@ class Learner(Pytree, kw_only=True):
     ) -> tuple[Models, Any]:
         """The models, and the next memory.
 
-        With `steps`, it refits now, for that many, from whichever start is better at all.
+        With `steps`, it refits now, for that many from each start, and keeps the better end.
         """
         finished = observations.mask.any(axis=1) | observations.failed
         finished = jnp.pad(finished, (0, len(memory.fitted_rows) - len(finished)))
@@ -127,8 +127,7 @@ class Learner(Pytree, kw_only=True):
         most_rows = MOST_ROWS if self.model is None else None
         if most_rows and len(observations.x) > most_rows:
             observations = thinned(observations, most_rows)
-        margin = _MARGIN if steps is None else 0.0
-        columns, start = self._fit_all(observations, memory.start, budget, margin)
+        columns, start = self._fit_all(observations, memory.start, budget, steps is not None)
         fitted = jnp.where(due, finished, memory.fitted_rows)
         models = Models._of(observations, columns).replace(_most_rows=most_rows)
         return models, memory.replace(start=start, fitted_rows=fitted)
@@ -180,10 +179,10 @@ class Learner(Pytree, kw_only=True):
         return self.model or model, self.warp or warp
 
     def _fit_all(
-        self, seen: Observations, start: Any, steps: Any, margin: float = 0.0
+        self, seen: Observations, start: Any, steps: Any, thorough: bool = False
     ) -> tuple[FittedModel, Any]:
         columns = seen._columns(seen._index())
-        fit = partial(self._fit_one, seen, steps=steps, margin=margin)
+        fit = partial(self._fit_one, seen, steps=steps, thorough=thorough)
         if len(seen.roles) == 1:
             return fit(columns, start)
         return lax.map(lambda pair: fit(*pair), (columns, start))
@@ -211,7 +210,7 @@ class Learner(Pytree, kw_only=True):
         return Loss((filled, located), log_evidence), data, worst, varied
 
     def _fit_one(
-        self, observations: Observations, column: Column, start: Any, steps: Any, margin: float
+        self, observations: Observations, column: Column, start: Any, steps: Any, thorough: bool
     ) -> tuple[FittedModel, Any]:
         loss, data, worst, varied = self._loss(observations, column)
         model, warp = self._parts(observations)
@@ -219,16 +218,16 @@ class Learner(Pytree, kw_only=True):
         if loss.size:
             most = steps if isinstance(steps, int) else _FIRST_STEPS
             steps *= varied  # equal values teach nothing
-            found = loss.minimize(
-                start[0],
-                inverse_hessian=start[1],
-                rival=None if model.streams else _noisy_start(loss),
-                margin=margin,
-                steps=steps,
-                most_steps=most,
-                first_step=0.5,
-                tolerance=0.05,
+            search = partial(
+                loss.minimize, steps=steps, most_steps=most, first_step=0.5, tolerance=0.05
             )
+            rival = None if model.streams else _noisy_start(loss)
+            if thorough and rival is not None:  # the better start need not have the better end
+                starts = jnp.stack([start[0], rival]), jnp.stack([start[1], 0 * start[1]])
+                ends = lax.map(lambda one: search(one[0], inverse_hessian=one[1]), starts)
+                found = take(ends, jnp.argmin(ends.value))
+            else:
+                found = search(start[0], inverse_hessian=start[1], rival=rival, margin=_MARGIN)
             start = found.x, found.inverse_hessian, *start[2:]
             ok = (steps == 0) | jnp.isfinite(found.value)
         prior, located = loss.at(start[0])[0]

@@ -93,6 +93,15 @@ def test_heavy_noise_is_not_taken_for_short_lengthscales(seed):
     assert np.std(jbo.predict(jbo.surrogate(state), x).mean - truth) < 0.07
 
 
+def test_exact_ripples_are_not_taken_for_noise():
+    x, between = np.linspace(0, 1, 24)[:, None], np.linspace(0.1, 0.9, 50)[:, None]
+    state = jbo.init(jbo.spaces.Box(0, 1), key=jax.random.key(0), capacity=24)
+    model = jbo.surrogate(jbo.observe(state, x, np.sin(35 * x[:, 0])))
+    np.testing.assert_allclose(
+        jbo.predict(model, between).mean, np.sin(35 * between[:, 0]), atol=0.1
+    )
+
+
 def test_each_objective_and_constraint_has_a_model():
     outcome = jbo.Outcome(np.c_[X, 100 - X**2], constraints=np.sin(X))
     state = observed(outcome, num_objectives=2, num_constraints=1, maximize=(True, False))

@@ -14,8 +14,8 @@ from benchmarks.problems import data, families
 from benchmarks.problems.yardstick import YARDSTICK
 from benchmarks.runs import box_of
 from benchmarks.scoring import win_rate
-from jbo.learning._past import Past, PastKernel, PastMean
-from jbo.learning._pretraining import TaskPrior
+from jbo.plugins._past import Past, PastKernel, PastMean
+from jbo.plugins._pretraining import TaskPrior
 
 BUDGET, SEEDS = 50, np.arange(8)
 FUNCTIONS = "branin", "rosenbrock4", "ackley5", "hartmann6"
@@ -83,7 +83,7 @@ def transfer_rivals():
     def informing(build):
         def inform(past, model, defaults_at, column):
             defaults = defaults_at()
-            return build(past, model, column.sign * defaults.mean._unit).with_defaults(defaults)
+            return build(past, model, column.sign * defaults.deviation).with_defaults(defaults)
 
         return inform
 

@@ -37,6 +37,7 @@ def heading(name, value):
 
 RECORDS = {
     jbo.Pytree,
+    jbo.plugins.Column,
     jbo.Result,
     jbo.State,
     jbo.Status,
@@ -60,7 +61,8 @@ def members(cls):
     ):
         yield name, text
     for name, member in vars(cls).items():
-        if (name == "__call__" or not name.startswith("_")) and getattr(member, "__doc__", None):
+        text = getattr(member, "__doc__", None) or "Internal"
+        if (name == "__call__" or not name.startswith("_")) and not text.startswith("Internal"):
             if inspect.isfunction(member):
                 yield name + signature(member), " ".join(member.__doc__.split())
             elif isinstance(member, property):

@@ -11,6 +11,7 @@ from jbo import (
     means,
     models,
     plot,
+    plugins,
     priors,
     problems,
     spaces,
@@ -20,17 +21,19 @@ from jbo import (
 from jbo._core.dataset import Dataset
 from jbo._core.learned import Learned
 from jbo._core.pytree import Pytree, static
+from jbo.algorithms._bayes import BayesOpt
+from jbo.algorithms._trust import TrustRegion
 from jbo.host._checkpoint import load, save
 from jbo.host._pretrain import pretrain
 from jbo.host._study import Study
 from jbo.host._sweep import grid, sweep
 from jbo.loop._ask_tell import ask, cancel, tell
+from jbo.loop._init import init, resize
 from jbo.loop._observe import observe
 from jbo.loop._recommend import recommend
-from jbo.loop._records import Outcome, Status
 from jbo.loop._result import Result, result
 from jbo.loop._run import maximize, minimize, run
-from jbo.loop._state import State, init, resize
+from jbo.loop._state import State
 from jbo.loop._surrogate import surrogate
 from jbo.models._fit import fit
 from jbo.models._regression import (
@@ -42,10 +45,10 @@ from jbo.models._regression import (
     sample_function,
     update,
 )
-from jbo.spaces._given import active, labels
+from jbo.rows._outcome import Outcome
+from jbo.rows._rows import Status
+from jbo.spaces._inputs import active, labels
 from jbo.strategies._base import RandomSearch
-from jbo.strategies._bayes import BayesOpt
-from jbo.strategies._trust import TrustRegion
 
 __all__ = [
     "BayesOpt",
@@ -82,6 +85,7 @@ __all__ = [
     "models",
     "observe",
     "plot",
+    "plugins",
     "predict",
     "predict_joint",
     "pretrain",

@@ -8,18 +8,14 @@ from jax import Array
 
 from jbo._core.pytree import Pytree
 from jbo._core.sobol import sobol
-from jbo.spaces import Region
 
 __all__ = ["LatinHypercube", "Random", "Sobol"]
 
 
 class Design(Pytree):
     @abc.abstractmethod
-    def _points(self, key: Array, indices: Array, size: int, dim: int) -> Array:
+    def points(self, key: Array, indices: Array, size: int, dim: int) -> Array:
         """The unit points (n, dim) at `indices` (n,), of a design planned for `size` points."""
-
-    def _points_in(self, region: Region, key: Array, indices: Array, size: int) -> Array:
-        return region._spread(self._points(key, indices, size, len(region.lower)))
 
 
 class Sobol(Design):
@@ -28,7 +24,7 @@ class Sobol(Design):
     >>> strategy = jbo.BayesOpt(design=jbo.designs.Sobol(), num_initial=16)
     """
 
-    def _points(self, key: Array, indices: Array, size: int, dim: int) -> Array:
+    def points(self, key: Array, indices: Array, size: int, dim: int) -> Array:
         return sobol(key, indices, dim)
 
 
@@ -38,7 +34,7 @@ class LatinHypercube(Design):
     >>> strategy = jbo.BayesOpt(design=jbo.designs.LatinHypercube(), num_initial=12)
     """
 
-    def _points(self, key: Array, indices: Array, size: int, dim: int) -> Array:
+    def points(self, key: Array, indices: Array, size: int, dim: int) -> Array:
         def point(index: Array) -> Array:
             order, offset = jax.random.uniform(
                 jax.random.fold_in(key, index // size), (2, size, dim)
@@ -55,5 +51,5 @@ class Random(Design):
     >>> strategy = jbo.BayesOpt(design=jbo.designs.Random())
     """
 
-    def _points(self, key: Array, indices: Array, size: int, dim: int) -> Array:
+    def points(self, key: Array, indices: Array, size: int, dim: int) -> Array:
         return jax.vmap(lambda i: jax.random.uniform(jax.random.fold_in(key, i), (dim,)))(indices)

@@ -36,7 +36,7 @@ class Features(Learnable):
     def __call__(self, x: Array) -> Array:
         """The features (p,) of one point (d,)."""
 
-    def _for_dimension(self, dim: int) -> Any:
+    def for_dimension(self, dim: int) -> Any:
         """An equal map that has done the work which does not depend on the point."""
         return self
 
@@ -66,7 +66,7 @@ class Polynomial(Features):
         terms = itertools.combinations_with_replacement(range(dim + 1), self.degree)
         return np.array(list(terms), dtype=int)
 
-    def _expansion(self, origin: Array, unit: Array) -> Array:
+    def expansion(self, origin: Array, unit: Array) -> Array:
         """T (p, p), with `φ((x - origin) / unit) = Tᵀφ(x)`, by the binomial theorem."""
         factors, orders = self._factors(len(origin)), range(self.degree + 1)
         exponents = (factors == np.arange(1, len(origin) + 1)[:, None, None]).sum(axis=-1)
@@ -104,9 +104,9 @@ class RandomFourier(Features, kw_only=True):
         check_type(self.kernel, Kernel, "kernel")
 
     def __call__(self, x: Array) -> Array:
-        return self._for_dimension(len(x))(x)
+        return self.for_dimension(len(x))(x)
 
-    def _for_dimension(self, dim: int) -> Features:
+    def for_dimension(self, dim: int) -> Features:
         return _Basis(self.kernel, self.kernel.draw_basis(self.key, self.num_features, dim))
 
 

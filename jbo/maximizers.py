@@ -2,6 +2,8 @@
 
 import abc
 from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -38,6 +40,16 @@ class Search(Pytree, kw_only=True):
     region: Region
     """That box, with what is known of its coordinates."""
 
+    @classmethod
+    def of(cls, worth: Callable[[Array], Array], region: Region, key: Array, start: Array) -> Self:
+        """Internal: for the greatest `worth` of the model's inputs."""
+
+        def score(unit: Array) -> Array:
+            return worth(region.encode(region.aimed(unit)))
+
+        box = {"lower": region.lower, "upper": region.upper}
+        return cls(key=key, score=score, incumbent=start, region=region, **box)
+
     def is_new(self, points: Array) -> Array:
         """Which of `points` (n, d) have not been tried."""
         return self.region.is_new(points)
@@ -56,10 +68,6 @@ class Maximizer(Pytree):
     @abc.abstractmethod
     def __call__(self, search: Search) -> Array:
         """The point (d,) with the highest score that it finds."""
-
-    def _best(self, search: Search) -> tuple[Array, Array]:
-        point = jnp.clip(self(search), search.lower, search.upper)
-        return point, search.score(point[None])[0]
 
 
 class MultiStart(Maximizer, kw_only=True):
@@ -82,22 +90,19 @@ class MultiStart(Maximizer, kw_only=True):
         self._set(num_candidates=as_count(self.num_candidates, "num_candidates", minimum=starts))
 
     def __call__(self, search: Search) -> Array:
-        return self._climb(search)[0]
+        return self.climb(search)[0]
 
-    def _best(self, search: Search) -> tuple[Array, Array]:
-        is_ours = type(self).__call__ is MultiStart.__call__
-        return self._climb(search) if is_ours else super()._best(search)
-
-    def _climb(self, search: Search) -> tuple[Array, Array]:
+    def climb(self, search: Search) -> tuple[Array, Array]:
+        """Internal: the point, and the score that it already knows there."""
         levels, candidates = search.region.levels, self._candidates(search)
         heights = search.score(candidates)
         # A last resort, for when every climb ends on a point that has been tried.
         spare, ok = (candidates[-1], heights[-1]), (heights >= -jnp.inf).all()  # not NaN
         points, scores = _best_of_each(search, candidates, heights, self.num_starts)
-        if levels[search.region._space.searched].any():
+        if levels[search.region.space.searched].any():
             points, scores = _climb_by_moves(search, points, scores)
         if not levels.all() and self.steps:
-            climbed, heights = jax.vmap(lambda x: self._climb_by_gradient(search, x))(points)
+            climbed, heights = jax.vmap(partial(self._climb_by_gradient, search))(points)
             ok &= ((heights > -jnp.inf) | (scores == -jnp.inf)).any()  # or no slope was finite
             points, scores = jnp.vstack([climbed, points]), jnp.append(heights, scores)
         scores = jnp.where(search.is_new(points), scores, -jnp.inf)
@@ -119,7 +124,7 @@ class MultiStart(Maximizer, kw_only=True):
             nearby = jnp.where(unordered & (chance < radius), anywhere[:near], nearby)
         if dim > _COORDINATES_MOVED:
             nearby = jnp.where(chance < _COORDINATES_MOVED / dim, nearby, search.incumbent)
-        far = search.region._spread(anywhere[near:])
+        far = search.region.spread(anywhere[near:])
         return jnp.vstack([jnp.clip(nearby, search.lower, search.upper), far])
 
     def _climb_by_gradient(self, search: Search, start: Array) -> tuple[Array, Array]:
@@ -141,40 +146,40 @@ def best_point(search: Search, maximizer: Maximizer | None) -> tuple[Array, Arra
 
     That is NaN if the search met an acquisition or a gradient that is not finite.
     """
-    if (listing := search.region._space.listing()) is not None:
-        return _best_listed(search, listing)
-    if (limits := search.region._limits) is None:
-        return (maximizer or MultiStart())._best(search)
+    region = search.region
+    if (listing := region.space.listing()) is not None:
+        new = region.available(len(listing))
+        inside = new & region.contains(listing)
+        row, height = best_listed(search.score, listing, jnp.where(inside.any(), inside, new))
+        return listing[row], height
+    moved = search.replace(score=region.as_evaluated(search.score))
+    solver: Any = maximizer or MultiStart()
+    if type(solver).__call__ is MultiStart.__call__:
+        point, height = solver.climb(moved)
+    else:
+        point = jnp.clip(solver(moved), search.lower, search.upper)
+        height = moved.score(point[None])[0]
+    return region.project(point[None])[0], height
 
-    def score(points: Array) -> Array:
-        points = limits.project(points)
-        scores = search.score(points)
-        if limits.request.excluded is None:
-            return scores
-        return jnp.where(limits.permits(points), scores, -jnp.inf)
 
-    point, height = (maximizer or MultiStart())._best(search.replace(score=score))
-    return limits.project(point[None])[0], height
-
-
-def _best_listed(search: Search, points: Array) -> tuple[Array, Array]:
-    """The best untried one of a listing's `points` (m, d), inside the region while any are."""
+def best_listed(
+    score: Callable[[Array], Array], points: Array, eligible: Array
+) -> tuple[Array, Array]:
+    """The row of the best of `points` (m, d), among those `eligible` if any is, and its score."""
     if len(points) <= _LISTING_CHUNK:
-        scores = search.score(points)
+        scores = score(points)
     else:
         shape = -(-len(points) // _LISTING_CHUNK), _LISTING_CHUNK, points.shape[1]
-        scores = lax.map(search.score, jnp.resize(points, shape)).ravel()[: len(points)]
-    new = search.region._available(len(points))
-    inside = new & search.region._contains(points)
-    eligible = jnp.where(inside.any(), inside, new | ~new.any())
-    index = jnp.argmax(jnp.where(eligible, jnp.nan_to_num(scores, nan=-1e30), -jnp.inf))
-    return points[index], nan_unless(~jnp.isnan(scores).any(), scores[index])
+        scores = lax.map(score, jnp.resize(points, shape)).ravel()[: len(points)]
+    eligible |= ~eligible.any()
+    row = jnp.argmax(jnp.where(eligible, jnp.nan_to_num(scores, nan=-1e30), -jnp.inf))
+    return row, nan_unless(~jnp.isnan(scores).any(), scores[row])
 
 
 def _best_of_each(search: Search, points: Array, scores: Array, groups: int) -> tuple[Array, Array]:
     """The best of each of some equal groups of `points` (n, d), and its score."""
     usable = ~jnp.isnan(scores)
-    if search.region._space.may_repeat:  # no gradient step may move these off a repeat
+    if search.region.space.may_repeat:  # no gradient step may move these off a repeat
         usable &= search.is_new(points)
     scores = jnp.where(usable, scores, -jnp.inf).reshape(groups, -1)
     rows = np.arange(0, len(points), scores.shape[1]) + jnp.argmax(scores, axis=1)
@@ -184,7 +189,7 @@ def _best_of_each(search: Search, points: Array, scores: Array, groups: int) -> 
 def _climb_by_moves(search: Search, points: Array, scores: Array) -> tuple[Array, Array]:
     """Change one discrete coordinate at a time: to any category, or by a step of any size."""
     region, dim = search.region, points.shape[1]
-    discrete = np.flatnonzero(region.levels * region._space.searched)
+    discrete = np.flatnonzero(region.levels * region.space.searched)
     levels = np.maximum(region.levels, 1).astype(float)
 
     def round_(best: tuple[Array, Array], draws: Array) -> tuple[tuple[Array, Array], None]:

@@ -54,7 +54,7 @@ class Dome(Mean, kw_only=True):
         return self.level + self.height * (1 - jnp.sum(weights * (x - self._centre) ** 2))
 
     def with_defaults(self, defaults: Defaults) -> Self:
-        dome, unit = self, defaults.mean._unit
+        dome, unit = self, defaults.deviation
         if defaults.wide is not None:
             dome = dome.replace(_weights=12 * np.array(defaults.wide) / max(sum(defaults.wide), 1))
         if self.height is None and defaults.wide is None:

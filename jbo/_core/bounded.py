@@ -21,13 +21,13 @@ T = TypeVar("T")
 def while_loop(condition: Callable[[T], Array], body: Callable[[T], T], carry: T, most: int) -> T:
     """`lax.while_loop`, known to end within `most` turns. Only its derivative scans them all."""
     carry = control.varying_like(carry, lambda: (condition(carry), body(carry)))
-    (goes_on, turn), constants = zip(*(_opened(f, carry) for f in (condition, body)), strict=True)
-    return _loop(goes_on, turn, most, constants, carry)
+    goes_on, tested = _opened(*jax.make_jaxpr(condition, return_shape=True)(carry))
+    turn, used = _opened(*jax.make_jaxpr(body, return_shape=True)(carry))
+    return _loop(goes_on, turn, most, (tested, used), carry)
 
 
-def _opened(function: Callable[[Any], Any], carry: Any) -> tuple[Callable[..., Any], list[Any]]:
+def _opened(traced: Any, out: Any) -> tuple[Callable[..., Any], list[Any]]:
     """A derivative rule may run once the trace has ended, so it can close over no array at all."""
-    traced, out = jax.make_jaxpr(function, return_shape=True)(carry)
     program, structure = traced.jaxpr, jax.tree.structure(out)
 
     def opened(constants: list[Any], carry: Any) -> Any:

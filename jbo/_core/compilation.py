@@ -1,4 +1,4 @@
-"""How much effort the CPU's compiler is asked for.
+"""The edge of a compiled program: the compiler's effort, threads, precision and meshes.
 
 Unoptimised code compiles sooner and runs more slowly (docs/sweeps.md has the ratios), so it wins
 for short work. The choice is made from the program, never from a clock, so that a seed reproduces.
@@ -7,12 +7,14 @@ for short work. The choice is made from the program, never from a clock, so that
 import functools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, get_opaque_trace_state
+from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
 
-from jbo._core.control import on_any_mesh
+from jbo._core.threads import one_blas_thread
 
 _WORTH_OPTIMIZING = 1e10  # numbers written; about where the two costs balance
 _CALLS = 64  # that a compilation is taken to serve
@@ -40,7 +42,7 @@ class Program:
         self, function: Callable[..., Any], static_argnums: tuple[int, ...] = (), own: bool = True
     ) -> None:
         """Unless it is our `own`, it calls the user's function, which keeps their settings."""
-        function = on_any_mesh(precise(function) if own else function, static_argnums, auto=own)
+        function = _prepared(function, static_argnums, own)
         make = functools.partial(jax.jit, function, static_argnums=static_argnums)
         self._plain, self._static = make(), static_argnums
         self._known: dict[Any, float] = {}  # replaced whole, so that threads can share it
@@ -49,6 +51,16 @@ class Program:
 
     def __call__(self, *args: Any) -> Any:
         return self.jitted(*args)(*args)
+
+    def search(self, *args: Any, calls: float = _CALLS, is_dear: Any = bool) -> Any:
+        """A call that makes many small factorisations, and so holds BLAS to one thread.
+
+        If the user's part of it `is_dear()`, it gets every effort, and keeps their threads.
+        """
+        if is_outermost_on_cpu() and is_dear():
+            return self.thorough(*args)(*args)
+        with one_blas_thread():
+            return jax.block_until_ready(self.jitted(*args, calls=calls)(*args))
 
     def jitted(self, *args: Any, calls: float = _CALLS) -> Any:
         """The `jit` that suits this many calls with `args`."""
@@ -85,11 +97,37 @@ def program(*static_argnums: int, own: bool = True) -> Callable[[Callable[..., A
 
 def jit(*static: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """A `jax.jit` for any mesh, at JAX's own effort."""
-    return lambda function: jax.jit(on_any_mesh(precise(function), static), static_argnums=static)
+    return lambda function: jax.jit(_prepared(function, static, True), static_argnums=static)
+
+
+def _prepared(function: Callable[..., Any], static: tuple[int, ...], own: bool) -> Any:
+    """`function`, on its arguments' explicit mesh. Our `own` gets exact products and free sharding.
+
+    On explicit axes, JAX cannot `vmap` a solve with a shared matrix, or join on a constant.
+    """
+
+    @functools.wraps(function)
+    def wrapped(*args: Any) -> Any:
+        def of_traced(traced: dict[int, Any]) -> Any:
+            return function(*(traced.get(i, arg) for i, arg in enumerate(args)))
+
+        traced = {i: arg for i, arg in enumerate(args) if i not in static}
+        mesh = get_abstract_mesh()
+        if mesh.empty:
+            meshes = (jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(traced))
+            mesh = next((found for found in meshes if found.explicit_axes), mesh)
+        with jax.default_matmul_precision("highest") if own else nullcontext():
+            if not mesh.explicit_axes:
+                return function(*args)
+            replicated = auto_axes(of_traced, axes=mesh.explicit_axes, out_sharding=PartitionSpec())
+            with use_abstract_mesh(mesh):
+                return replicated(traced) if own else function(*args)
+
+    return wrapped
 
 
 def precise(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A user's kernel or features need exact products as much as ours do."""
+    """For a derivative rule, which is traced outside its program."""
 
     @functools.wraps(function)
     def wrapped(*args: Any) -> Any:

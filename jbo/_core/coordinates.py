@@ -45,8 +45,8 @@ class Coordinates(Generic[T]):
     def at(self, vector: Array) -> tuple[T, Callable[[], Any]]:
         """The tree with numbers in place of every `Learned`, and their log hyperprior, deferred."""
         steps = jax.lax.split(vector, self._sizes) if self.learned else []
-        pairs = [(p, _value(p, step)) for p, step in zip(self.learned, steps, strict=True)]
-        values = (p._repeated(value) for p, value in pairs)
+        pairs = [(p, p.value_at(step)) for p, step in zip(self.learned, steps, strict=True)]
+        values = (p.repeated(value) for p, value in pairs)
         leaves = [next(values) if is_learned(leaf) else leaf for leaf in self._leaves]
 
         def log_prior() -> Any:
@@ -56,15 +56,5 @@ class Coordinates(Generic[T]):
         return jax.tree.unflatten(self._structure, leaves), log_prior
 
 
-def _value(p: Learned, step: Array) -> Array:
-    step = step.reshape(p.initial.shape)
-    return p.initial * jnp.exp(step) if p.positive else p.initial + p._unit * step
-
-
 def _limit(p: Learned, side: int) -> Any:
-    if p.bounds is None:
-        return (-_REACH, _REACH)[side]
-    if not p.positive:
-        return (p.bounds[side] - p.initial) / p._unit
-    ratio = p.bounds[side] / p.initial
-    return numpy_for(ratio).log(numpy_for(ratio).clip(ratio, 1e-30, 1e30))
+    return (-_REACH, _REACH)[side] if p.bounds is None else p.step_to(p.bounds[side])

@@ -67,17 +67,42 @@ class Dataset(Pytree):
         self._set(gradient=gradient, gradient_mask=None)
 
     @property
-    def _known(self) -> Any:
-        """The entries of `gradient` that count."""
+    def width(self) -> int:
+        """Internal: how many readings a point has room for: its value, and any derivatives."""
+        return 1 if self.gradient is None else 1 + self.x.shape[1]
+
+    @property
+    def num_readings(self) -> Array:
+        """Internal: how many of those (n,) count."""
+        return self.mask if self.gradient is None else self.mask + self.known_gradient.sum(axis=1)
+
+    def widened(self) -> Self:
+        """Internal: with room for derivatives, of which none is known."""
+        unknown = jnp.zeros(self.x.shape, bool)
+        return self.replace(gradient=jnp.zeros_like(self.x), gradient_mask=unknown)
+
+    def warped(self, y: Array, log_slope: Array) -> Self:
+        """Internal: through a warp, which stretches noise and derivatives by its slope."""
+        told = jnp.sign(self.noise_variance)  # the logarithm of none would spoil a derivative
+        noise = jnp.exp(jnp.log(self.noise_variance + (1 - told)) + 2 * told * log_slope) * told
+        data = self.replace(y=jnp.where(self.mask, y, 0), noise_variance=noise)
+        if self.gradient is None:
+            return data
+        slopes = jnp.exp(log_slope)[:, None] * self.gradient
+        return data.replace(gradient=jnp.where(self.gradient_mask, slopes, 0))
+
+    @property
+    def known_gradient(self) -> Any:
+        """Internal: the entries of `gradient` that count."""
         if self.gradient is None:
             return None
         told = ~jnp.isnan(self.gradient) if self.gradient_mask is None else self.gradient_mask
         return self.mask[:, None] & told
 
-    def _cleaned(self) -> Self:
-        """Masked rows as zeros, before arithmetic lets their NaNs into a gradient."""
+    def cleaned(self) -> Self:
+        """Internal: masked rows as zeros, before arithmetic lets their NaNs into a gradient."""
         noise = jnp.where(self.mask, self.noise_variance, 0)
-        known = self._known
+        known = self.known_gradient
         return self.replace(
             gradient=None if known is None else jnp.where(known, self.gradient, 0),
             gradient_mask=known,
@@ -87,7 +112,7 @@ class Dataset(Pytree):
             columns=None,
         )
 
-    def _times(self, sign: Array) -> Self:
+    def signed_by(self, sign: Array) -> Self:
         gradient = None if self.gradient is None else sign * self.gradient
         return self.replace(y=sign * self.y, gradient=gradient)
 

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.checks import as_float, require
+from jbo._core.checks import as_float, numpy_for, require
 from jbo._core.dataset import Dataset
 from jbo._core.pytree import Pytree, as_pytree, static
 
@@ -58,9 +59,25 @@ class Learned(Pytree):
     def __repr__(self) -> str:
         return f"Learned({self.initial})"
 
-    def _repeated(self, value: Array) -> Array:
+    def repeated(self, value: Array) -> Array:
+        """Internal: with an entry for each of the inputs that share it."""
         owners = np.repeat(np.arange(len(self._repeats)), self._repeats)
         return value[owners] if len(owners) > len(self._repeats) else value
+
+    def has_role(self, *roles: str) -> bool:
+        return self._role in roles
+
+    def value_at(self, step: Array) -> Array:
+        """Internal: its value a solver's `step` away from `initial`."""
+        step = step.reshape(self.initial.shape)
+        return self.initial * jnp.exp(step) if self.positive else self.initial + self._unit * step
+
+    def step_to(self, value: Any) -> Any:
+        """Internal: the inverse of `value_at`."""
+        if not self.positive:
+            return (value - self.initial) / self._unit
+        ratio = value / self.initial
+        return numpy_for(ratio).log(numpy_for(ratio).clip(ratio, 1e-30, 1e30))
 
 
 Hyperparameter = Any  # a number or array, which is kept; None or Learned, which `fit` learns
@@ -73,9 +90,10 @@ class Defaults(Pytree, kw_only=True):
     variance: Learned
     noise_variance: Learned
     mean: Learned
+    deviation: Any  # of the values
     dimensionless: Learned  # for any other name
     read_data: Callable[[], Dataset] = static()  # deferred, since few components need them
-    has_gradients: bool = static(default=False)
+    width: int = static(default=1)  # readings at each of their points
     # The rest is set in a loop, whose inputs and values are already scaled.
     jitter: Any = 0.0
     better: Any = 0.0  # the sign of an improvement; 0 while all values are equal
@@ -98,7 +116,7 @@ class Defaults(Pytree, kw_only=True):
     def for_columns(self, columns: np.ndarray) -> Self:
         """For these inputs alone, which are closer together, and so need shorter lengthscales."""
         old: Any = self.lengthscale
-        owners = old._repeated(np.arange(len(old.initial)))
+        owners = old.repeated(np.arange(len(old.initial)))
         runs = [(owner, len(list(run))) for owner, run in itertools.groupby(owners[columns])]
         (kept, repeats), factor = zip(*runs, strict=True), (len(columns) / len(owners)) ** 0.5
         prior = getattr(old.prior, "others", old.prior)  # a level's own hyperprior is by position
@@ -163,7 +181,7 @@ def _is_part(node: Any) -> bool:
 
 
 def _traced_fields(node: Any) -> list[tuple[str, Any]]:
-    return [(name, getattr(node, name)) for name in node._traced_names]
+    return [(name, getattr(node, name)) for name in node.traced_fields]
 
 
 def is_learned(node: Any) -> bool:

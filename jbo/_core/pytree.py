@@ -47,8 +47,8 @@ class Pytree(abc.ABC):  # noqa: B024
     Line(slope=6.0)
     """
 
-    _static_names: ClassVar[list[str]] = []
-    _traced_names: ClassVar[list[str]] = []
+    static_fields: ClassVar[list[str]] = []
+    traced_fields: ClassVar[list[str]] = []
 
     def __init_subclass__(cls, *, kw_only: bool = False) -> None:
         super().__init_subclass__()
@@ -57,8 +57,8 @@ class Pytree(abc.ABC):  # noqa: B024
             init=generate_init, repr=False, eq=False, frozen=True, kw_only=kw_only
         )(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        fixed = cls._static_names = _static_fields(cls)
-        traced = cls._traced_names = [field.name for field in fields if field.name not in fixed]
+        fixed = cls.static_fields = _static_fields(cls)
+        traced = cls.traced_fields = [field.name for field in fields if field.name not in fixed]
         names = fixed + traced
 
         def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
@@ -87,7 +87,7 @@ class Pytree(abc.ABC):  # noqa: B024
         if unknown := changes.keys() - vars(self).keys():
             raise TypeError(f"{type(self).__name__} has no field {sorted(unknown)[0]!r}")
         copy = object.__new__(type(self))
-        copy._set(**vars(self) | changes)
+        vars(copy).update(vars(self) | changes)
         return copy
 
     def _set(self, **fields: Any) -> None:

@@ -1,6 +1,7 @@
 """The padded sizes that a step is compiled for, and how one is picked at run time."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import jax
@@ -34,11 +35,15 @@ class Sizes(Pytree):
     whole_run: bool = static(default=False)  # from an empty table to a full one
 
     @classmethod
-    def up_to(cls, capacity: int, *, pending: bool = True) -> Self:
-        """For a traced state: doubling stages, so that an early step does not pay for every row."""
+    def up_to(cls, capacity: int, *, pending: bool | None = None) -> Self:
+        """Doubling stages, so that an early step does not pay for every row.
+
+        `pending` says whether any point is in flight, if that is known.
+        """
         stages = {padded_size(2**k) for k in range(capacity.bit_length())}
         rows = sorted(size for size in stages if 1.5 * size < capacity)
-        return cls((*rows, capacity), (0, min(capacity, _MAX_PENDING)) if pending else (0,))
+        most = min(capacity, _MAX_PENDING)
+        return cls((*rows, capacity), (0, most) if pending is None else (most * pending,))
 
     @classmethod
     def exactly(cls, capacity: int, num_pending: int) -> Self:
@@ -72,4 +77,4 @@ def smallest_fit(sizes: Sequence[int], need: Array, function: Callable[[int], T]
     if len(sizes) == 1:
         return function(sizes[0])
     index = jnp.sum(batch_max(need) > np.array(sizes[:-1]))
-    return control.switch(index, [lambda size=size: function(size) for size in sizes])
+    return control.switch(index, [partial(function, size) for size in sizes])

@@ -56,8 +56,8 @@ def bfgs(
         pinned = ((at.x <= lower) & (at.gradient > 0)) | ((at.x >= upper) & (at.gradient < 0))
         return lax.select(pinned, zeros, at.gradient), ~pinned
 
-    def step(search: Any, count: Array) -> tuple[Solution, Array, Array]:
-        at, direction, reach = search
+    def step(carry: tuple[Any, Array]) -> tuple[Any, Array]:
+        (at, direction, reach), count = carry
         length = positive(greatest(jnp.abs(direction)))
         x = at.x + direction * jnp.minimum(reach / length, 1)
         to_beat = at.value
@@ -90,12 +90,8 @@ def bfgs(
         expected = jnp.minimum(-dot(direction, slope), reach * jnp.sum(jnp.abs(slope)))
         converged = expected <= tolerance
         converged = converged if rival is None else converged & (count > 0)
-        return at.replace(converged=converged), direction, reach
-
-    def turn(carry: tuple[Any, Array]) -> tuple[Any, Array]:
-        before, count = carry
-        after = step(before, count)
-        return select(is_done(*carry), before, after) if in_batch else after, count + 1
+        after = at.replace(converged=converged), direction, reach
+        return select(is_done(*carry), carry[0], after) if in_batch else after, count + 1
 
     def is_done(search: Any, count: Array) -> Array:
         return search[0].converged | (count >= steps)
@@ -116,7 +112,7 @@ def bfgs(
     carry = (first, zeros, jnp.asarray(first_step, start.dtype)), jnp.asarray(0)
     most = steps if isinstance(steps, int) else most_steps
     loop = control.while_loop if most is None else partial(bounded.while_loop, most=most)
-    last = loop(goes_on, turn, carry)[0][0]
+    last = loop(goes_on, step, carry)[0][0]
     return last.replace(converged=last.converged & jnp.isfinite(last.value))
 
 

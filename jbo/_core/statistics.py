@@ -59,7 +59,6 @@ def nonzero(scale: Array, fallback: Array | float = 1.0) -> Array:
     return jnp.where(scale > 0, scale, fallback)
 
 
-def is_feasible(constraints: Any, done: Any, outside: Any = None) -> Any:
-    """Which rows are `done`, meet all their `constraints` (..., c), and are not `outside`."""
-    feasible = done & (constraints <= 0).all(axis=-1)
-    return feasible if outside is None else feasible & ~outside
+def is_feasible(constraints: Any, done: Any) -> Any:
+    """Which rows are `done`, and meet all their `constraints` (..., c)."""
+    return done & (constraints <= 0).all(axis=-1)

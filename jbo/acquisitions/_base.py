@@ -72,7 +72,7 @@ class Marginal(Acquisition):
 
 
 class Utility(Pytree):
-    """From points (n, D) to scores (n,): by feasibility, cost and a guess, over all fantasies."""
+    """From points (n, D) to scores (n,): weighted by feasibility, over all fantasies."""
 
     acquisition: Acquisition
     belief: Belief
@@ -83,36 +83,32 @@ class Utility(Pytree):
     @classmethod
     def of(cls, acquisition: Acquisition, belief: Belief) -> Self:
         plain = cls(acquisition, belief, acquisition.prepare(belief))
-        if acquisition.log_scale or not belief._is_weighted:
+        if acquisition.log_scale or not belief.is_weighted:
             return plain
         # A signed score cannot be multiplied by a probability; its excess over the incumbent's can.
         none_feasible = jnp.isneginf(belief.gains).all(axis=(1, 2))[:, None]
-        baseline = plain._raw(belief.incumbent[None]) - 6 * belief.spread[0] * none_feasible
+        baseline = plain.raw(belief.incumbent[None]) - 6 * belief.spread[0] * none_feasible
         return plain.replace(baseline=baseline)
 
     @property
     def is_log(self) -> bool:
-        return self.acquisition.log_scale or self.belief._is_weighted
+        return self.acquisition.log_scale or self.belief.is_weighted
 
     def __call__(self, x: Array) -> Array:
         if self.stacked:
             return self._average(lax.map(lambda one: one(x), self.replace(stacked=False)))
-        scores, belief = self._raw(x), self.belief
+        scores, belief = self.raw(x), self.belief
         if self.baseline is not None:
             scores = _log_softplus((scores - self.baseline) / (0.003 * belief.spread[0]))
-        if belief._is_constrained:
+        if belief.is_constrained:
             scores += belief.models.log_feasible(x)
-        if belief._costs is not None:
-            scores -= belief._costs.log(x)
-        if belief._guess is not None:
-            scores += belief._guess.log_weight(x, belief.num_trials)
         return self._average(scores)
 
     def _average(self, scores: Array) -> Array:
         """Over the first axis."""
         return log_mean_exp(scores) if self.is_log else scores.mean(axis=0)
 
-    def _raw(self, x: Array) -> Array:
+    def raw(self, x: Array) -> Array:
         scores = jnp.atleast_2d(self.acquisition.score(self.prepared, x))
         if scores.shape not in [(1, len(x)), (len(self.belief.gains), len(x))]:
             name = type(self.acquisition).__name__

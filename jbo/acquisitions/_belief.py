@@ -1,7 +1,6 @@
 """What an acquisition knows."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -40,28 +39,27 @@ class Belief(Pytree, kw_only=True):
     """Where the point may lie."""
     draw_points: Callable[[Array, int], Array] = static()
     """From a key and a count to random points of the space."""
-    _costs: Any = None  # their model, once one has been told
-    _guess: Any = None
+    has_weight: bool = static(default=False)  # from a plugin
 
     @property
     def posterior(self) -> Posterior:
         """The first objective's, before any fantasy."""
-        return self.models["objective"]._column(0).posterior
+        return self.models["objective"].column(0).posterior
 
     @property
     def best(self) -> Array:
         """The first objective's best feasible gain (fantasies,); a poor one if none is feasible."""
-        model = self.models["objective"]._column(0)
-        return jnp.maximum(greatest(self.gains[..., 0], 1), model._warped_worst - 3 * model.spread)
+        model = self.models["objective"].column(0)
+        return jnp.maximum(greatest(self.gains[..., 0], 1), model.warped_worst - 3 * model.spread)
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The objectives' mean (fantasies, n, objectives) and deviation (n, objectives)."""
         return self.models["objective"].predict(x)
 
     @property
-    def _is_constrained(self) -> bool:
+    def is_constrained(self) -> bool:
         return "constraint" in self.models.observations.roles
 
     @property
-    def _is_weighted(self) -> bool:
-        return self._is_constrained or self._costs is not None or self._guess is not None
+    def is_weighted(self) -> bool:
+        return self.is_constrained or self.has_weight

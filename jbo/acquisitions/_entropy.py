@@ -30,7 +30,7 @@ class MaxValueEntropy(Acquisition):
         mean, std = belief.predict(probes)
         mean = jnp.resize(mean[..., 0], (max(_NUM_MAXIMA, len(mean)), _NUM_PROBES))
         draws = mean + std[:, 0] * jax.random.normal(value_key, mean.shape)
-        if belief._is_constrained:
+        if belief.is_constrained:
             likely = belief.models.log_feasible(probes).mean(axis=0) > -0.7
             draws = jnp.where(likely, draws, -jnp.inf)
         # A maximum within the incumbent's own uncertainty would make repeating it look informative.

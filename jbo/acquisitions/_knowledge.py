@@ -36,8 +36,8 @@ class KnowledgeGradient(Acquisition):
 
     def prepare(self, belief: Belief) -> tuple[Belief, Array]:
         """With the rivals for the best mean, of which the first leads."""
-        belief = belief.replace(models=belief.models._inverted())
-        listing = belief.region._space.listing()
+        belief = belief.replace(models=belief.models.inverted())
+        listing = belief.region.space.listing()
         if listing is not None and len(listing) <= _MAX_LISTED:
             return belief, belief.region.encode(listing)
         tried = belief.region.encode(belief.models.observations.x)
@@ -45,14 +45,14 @@ class KnowledgeGradient(Acquisition):
         peak, anywhere = _peak(belief), belief.draw_points(belief.key, _NUM_PROBES)
         shares = np.minimum(np.geomspace(0.03, 10, _NUM_PROBES), 1)[:, None]
         probes = jnp.vstack([tried, _between(belief, peak, anywhere, shares)])
-        means, std = (model := belief.models["objective"])._predict(probes)
+        means, std = (model := belief.models["objective"]).moments(probes)
         mean = means.mean(axis=0)
-        hope = jnp.where(_is_likely(belief, probes), mean + _OPTIMISM * std, -jnp.inf)
+        hope = jnp.where(belief.models.is_likely(probes), mean + _OPTIMISM * std, -jnp.inf)
 
         def add_rival(hope: Array, _: None) -> tuple[Array, Array]:
             """Its neighbours would say nothing new, and so lose the hope that it explains."""
             best = jnp.argmax(hope)
-            shared = model._covariance(probes[best][None], probes)[0] / positive(std[best])
+            shared = model.covariance(probes[best][None], probes)[0] / positive(std[best])
             left = safe_sqrt(std**2 - shared**2)
             return jnp.minimum(hope, mean + _OPTIMISM * left).at[best].set(-jnp.inf), best
 
@@ -72,15 +72,15 @@ class KnowledgeGradient(Acquisition):
             return jnp.concatenate([its_own, shared], axis=-1)
 
         flat = own.reshape(-1, x.shape[1])
-        means = per_candidate(*(model._predict(p)[0][:_NUM_FANTASIES] for p in (rivals, flat)))
-        counts = per_candidate(_is_likely(belief, rivals), _is_likely(belief, flat))
+        means = per_candidate(*(model.moments(p)[0][:_NUM_FANTASIES] for p in (rivals, flat)))
+        counts = per_candidate(belief.models.is_likely(rivals), belief.models.is_likely(flat))
         counts |= jnp.arange(counts.shape[1]) == 0  # `Utility` weighs x's own feasibility
-        nearby = jax.vmap(lambda points: model._covariance(points[:1], points)[0])(own)
-        covariances = jnp.hstack([nearby[:, 1:], model._covariance(x, rivals)])
+        nearby = jax.vmap(lambda points: model.covariance(points[:1], points)[0])(own)
+        covariances = jnp.hstack([nearby[:, 1:], model.covariance(x, rivals)])
         # What is within rounding error of zero would make every point look informative.
-        error = _ROUNDING * jnp.finfo(x.dtype).eps * model.posterior._rounding_scale(x)[:, None]
+        error = _ROUNDING * jnp.finfo(x.dtype).eps * model.posterior.rounding_scale(x)[:, None]
         covariances -= jnp.clip(covariances, -error, error)
-        variance = model._predict(x)[1][:, None] ** 2
+        variance = model.moments(x)[1][:, None] ** 2
         slopes = jnp.hstack([variance, covariances]) / positive(
             jnp.sqrt(variance + belief.noise_variance)
         )
@@ -111,18 +111,13 @@ def log_lift(heights: Array, slopes: Array, counts: Array) -> Array:
 
 def _real_columns(belief: Belief) -> np.ndarray:
     """Which of the model's inputs (D,) can take any value."""
-    space = belief.region._space
-    return np.repeat((space.levels == 0) & (space.listing() is None), space.widths)
+    space = belief.region.space
+    return np.repeat((space.levels == 0) & (not space.is_listed), space.widths)
 
 
 def _between(belief: Belief, peak: Array, x: Array, share: np.ndarray) -> Array:
     """A `share` of the way from the peak to `x`, with x's own discrete values."""
     return jnp.where(_real_columns(belief), jnp.clip(peak + share * (x - peak), 0, 1), x)
-
-
-def _is_likely(belief: Belief, x: Array) -> Array:
-    """Which of `x` (n, D) are more likely feasible than not."""
-    return log_mean_exp(belief.models.log_feasible(x)) > np.log(0.5)
 
 
 def _peak(belief: Belief) -> Array:
@@ -139,4 +134,4 @@ def _peak(belief: Belief) -> Array:
         max_step=0.5,
         tolerance=1e-6,
     )
-    return jnp.where(_is_likely(belief, found.x[None]), found.x, start)
+    return jnp.where(belief.models.is_likely(found.x[None]), found.x, start)

@@ -29,7 +29,7 @@ class _AboveReference(Acquisition, kw_only=True):
         if self.reference is None:
             front = pareto.non_dominated(belief.gains[0])
             nadir, ideal = statistics.extremes(belief.gains[0], front)
-            nadir = jnp.where(front.any(), nadir, belief.models["objective"]._warped_worst)
+            nadir = jnp.where(front.any(), nadir, belief.models["objective"].warped_worst)
             return nadir - 0.1 * jnp.maximum(front.any() * (ideal - nadir), 2 * belief.spread)
         if self.reference.shape != belief.spread.shape:
             count = len(belief.spread)

@@ -29,8 +29,8 @@ def importance(state: State, *, objective: int = 0) -> dict[Any, Any]:
     effects = total_effects(state, refitted(state), objective_of(state, objective))
     shares = effects / (effects.sum() + (effects.sum() == 0))
     if not is_concrete(shares):
-        return dict(zip(state.space.names, shares, strict=True))
-    pairs = zip(state.space.names, np.asarray(shares).tolist(), strict=True)
+        return dict(zip(state.space.layout.groups, shares, strict=True))
+    pairs = zip(state.space.layout.groups, np.asarray(shares).tolist(), strict=True)
     return dict(sorted(pairs, key=lambda pair: -pair[1]))
 
 

@@ -14,21 +14,16 @@ from jbo._core.checks import check_type
 from jbo._core.compilation import program
 from jbo._core.modes import with_blanks
 from jbo._core.pytree import take
+from jbo.algorithms._bayes import BayesOpt
 from jbo.host import _archive, _contents, _settings
 from jbo.host._lock import TAKING, Lock, lock_path
 from jbo.host._migration import migrated
-from jbo.learning._past import Past
-from jbo.loop._state import (
-    State,
-    emptied,
-    first_memory,
-    located,
-    raise_on_faults,
-    with_costs,
-    with_gradients,
-    with_outside,
-)
-from jbo.strategies._bayes import BayesOpt, with_past
+from jbo.loop._init import empty_rows, first_memory, optional_among
+from jbo.loop._observe import unit_of
+from jbo.loop._state import State, raise_errors
+from jbo.plugins._past import Past
+from jbo.rows._rows import Status
+from jbo.spaces import Region
 
 _ALWAYS = ("precision", "settings", "num_trials", "keys", "faults", "table/status", "table/value")
 _FORMAT = _archive.Format("jbo state", {1: _ALWAYS, 2: (*_ALWAYS, "cache", "study")})
@@ -56,7 +51,8 @@ def save(path: str | os.PathLike[str], state: State) -> None:
         try:
             if lock and lock.owner:
                 raise ValueError(f"{path} is the checkpoint of an open Study, which saves itself")
-            write_state(path, raise_on_faults(state))
+            raise_errors(state.faults)
+            write_state(path, state)
         finally:
             del lock
 
@@ -82,17 +78,17 @@ def write_state(
     state: State,
     study: str | None = None,
     seed: int | None = None,
-    ledger: Any = None,
+    extras: Any = None,
     more: Any = (),
 ) -> None:
     digest, cache = _contents.cache_of(state)
     manifest: dict[str, Any] = {
-        "precision": state.table.value.dtype.name,
+        "precision": state.rows.unit.dtype.name,
         "settings": _texts(state) | ({} if seed is None else {"seed": str(seed)}),
     }
     arrays = _numbers(state) | _contents.record_of(state) | cache | dict(more)
     arrays = {name: _archive.to_host(leaf) for name, leaf in arrays.items()}
-    manifest |= {"cache": digest, "study": study} | ({"ledger": ledger} if ledger else {})
+    manifest |= {"cache": digest, "study": study} | ({"ledger": extras} if extras else {})
     _archive.write(path, _FORMAT, manifest, arrays)
 
 
@@ -106,20 +102,15 @@ def restore(
     stack = arrays["num_trials"].shape
     like = _with_saved_past(_stacked_as(like, stack), arrays)
     _check_match(path, manifest, arrays, like)
-    like = like.replace(
-        table=like.table.replace(gradient=None, gradient_mask=None, outside=None, cost=None)
-    )
-    like = _per_state(with_outside, like) if "table/outside" in arrays else like
-    like = _per_state(with_gradients, like) if "table/gradient" in arrays else like
-    like = with_costs(like) if "table/cost" in arrays else like
     like = like.replace(strategy=_with_numbers("strategy", like.strategy, arrays))
-
-    # A column that the file lacks is newer than it, and stays blank.
-    capacity = arrays["table/status"].shape[-1]
-    state = _contents.with_record(_per_state(emptied, like, capacity), _without_memory(arrays))
+    columns = {name.split("/")[1] for name in arrays if name.startswith("table/")} - {"index"}
+    state = _per_state(_blank, like, (arrays["table/status"].shape[-1], optional_among(columns)))
+    for name in columns - state.rows.columns.keys():
+        raise ValueError(f"{path} has the column {name!r}: define its jbo.plugins.Column first")
+    state = _contents.with_record(state, _without_memory(arrays))
     state = state.replace(memory=_per_state(first_memory, state))
     is_cached = manifest["cache"] == _contents.cache_of(state)[0]
-    state = _contents.with_cache(state, arrays) if is_cached else _per_state(located, state)
+    state = _contents.with_cache(state, arrays) if is_cached else _per_state(_located, state)
 
     if _layout(arrays, "memory") != _layout(_contents.record_of(state), "memory"):
         name = type(like.strategy).__name__
@@ -129,13 +120,30 @@ def restore(
     return _contents.with_record(state, arrays).replace(space=like.space)
 
 
+def _blank(like: State, form: tuple[int, frozenset[str]]) -> State:
+    """With a file's capacity and columns, whichever `like` has."""
+    return like.replace(rows=empty_rows(like.schema, *form), memory=None)
+
+
+def _located(state: State) -> State:
+    """With its rows' coordinates and codes worked out from their points."""
+    rows, space, used = state.rows, state.space, state.rows.status != Status.EMPTY
+    unit = jnp.where(used[:, None], unit_of(space, rows.x, rows.outside), rows.unit)
+    if not space.has_rows:
+        region = Region.whole(space, rows.code, rows.tried)
+        rows = rows.replace(code=region.identify(unit, rows.inside(used)))
+    return state.replace(rows=rows.replace(unit=unit))
+
+
 def _with_saved_past(like: State, arrays: dict[str, np.ndarray]) -> State:
     """A past is all numbers, so the file can supply it, and nobody need pretrain twice."""
     strategy = like.strategy
-    if "strategy/past/top" not in arrays or not isinstance(strategy, BayesOpt) or strategy._past:
+    if "strategy/past/top" not in arrays or not isinstance(strategy, BayesOpt) or strategy.past:
         return like
     blank = Past.blank(take(like.space, (0,) * like.num_trials.ndim))
-    return like.replace(strategy=with_past(strategy, _with_numbers("strategy/past", blank, arrays)))
+    return like.replace(
+        strategy=strategy.replace(past=_with_numbers("strategy/past", blank, arrays))
+    )
 
 
 def _with_numbers(path: str, tree: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -151,9 +159,9 @@ def _check_match(
         hint = CHANGING if manifest["study"] and what.startswith(("space", "strategy")) else ""
         return ValueError(f"{path} does not match: its {what} is {saved}, not {wanted}{hint}")
 
-    if manifest["precision"] != like.table.value.dtype.name:
+    if manifest["precision"] != like.rows.unit.dtype.name:
         hint = " (a Study saves in float64: open its file with a Study, or under x64)"
-        raise refuse("precision", manifest["precision"], f"{like.table.value.dtype}{hint}")
+        raise refuse("precision", manifest["precision"], f"{like.rows.unit.dtype}{hint}")
     # A setting that only one side knows is one that another release added.
     for name, text in _texts(like).items():
         if manifest["settings"].get(name, text) != text:
@@ -203,8 +211,8 @@ def _stacked_as(state: State, stack: tuple[int, ...]) -> State:
 
 
 @program(0, 2)
-def _per_state(function: Callable[..., Any], states: State, capacity: int | None = None) -> Any:
+def _per_state(function: Callable[..., Any], states: State, form: Any = None) -> Any:
     """`function` of a state, or of each in a stack."""
     if states.num_trials.ndim:
-        return jax.vmap(lambda state: _per_state(function, state, capacity))(states)
-    return function(states) if capacity is None else function(states, capacity)
+        return jax.vmap(lambda state: _per_state(function, state, form))(states)
+    return function(states) if form is None else function(states, form)

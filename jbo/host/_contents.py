@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbo._core.checks import key_from
+from jbo.algorithms._trust import Progress
 from jbo.host._archive import is_key, to_host
 from jbo.learning._learner import Memory, is_memory, memories_in
 from jbo.loop._state import State
-from jbo.strategies._trust import Progress
 
 _CACHE_REVISION = 1  # raise it if a cached number changes its meaning but not its name or shape
 _CACHED_COLUMNS = ("unit", "code")
@@ -52,12 +52,11 @@ def _over_record(state: State, visit: Visit) -> State:
         return jax.tree.map_with_path(one, tree, is_leaf=lambda n: isinstance(n, Memory | Progress))
 
     regions = itertools.count()
-    columns = {k: v for k, v in vars(state.table).items() if k not in _CACHED_COLUMNS}
-    table = state.table.replace(**over("table", columns))
+    rows = state.rows.with_columns(over("table", state.rows.columns))
     if state.space.has_rows:
-        table = table.replace(code=visit("table/index", table.code))
+        rows = rows.replace(code=visit("table/index", rows.code))
     return state.replace(
-        table=table,
+        rows=rows,
         memory=over("memory", state.memory),
         **{name: visit(name, getattr(state, name)) for name in ("num_trials", "keys", "faults")},
     )
@@ -78,11 +77,11 @@ def with_cache(state: State, arrays: dict[str, np.ndarray]) -> State:
     memory = jax.tree.map(
         lambda node: fits.pop(0) if is_memory(node) else node, state.memory, is_leaf=is_memory
     )
-    return state.replace(table=state.table.replace(**columns), memory=memory)
+    return state.replace(rows=state.rows.replace(**columns), memory=memory)
 
 
 def _cached(state: State) -> tuple[dict[str, Any], list[Memory]]:
-    return {name: getattr(state.table, name) for name in _CACHED_COLUMNS}, memories_in(state.memory)
+    return {name: getattr(state.rows, name) for name in _CACHED_COLUMNS}, memories_in(state.memory)
 
 
 def restored(array: np.ndarray | None, like: Any) -> Any:

@@ -1,6 +1,8 @@
 """Learning curves, and which of them are worth going on with. A study and Optuna share this."""
 
 import dataclasses
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,27 +17,23 @@ _LATEST = 2 / 3  # of a run, after which stopping saves too little
 class Curves:
     """Every report (n,), in the order of its `trial` and then of its `level`."""
 
-    trial: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
-    level: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
-    value: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
-    cost: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
+    trial: np.ndarray
+    level: np.ndarray
+    value: np.ndarray
+    cost: np.ndarray
+
+    @classmethod
+    def of(cls, curves: Sequence[Sequence[tuple[float, float, float]]]) -> Self:
+        """From each trial's reports, by level. A trial is numbered by its place."""
+        trial = np.repeat(np.arange(len(curves)), np.fromiter(map(len, curves), int))
+        cells = np.fromiter(itertools.chain.from_iterable(itertools.chain(*curves)), float)
+        return cls(trial, *cells.reshape(-1, 3).T.copy())
 
     def __len__(self) -> int:
         return len(self.trial)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
-
-    def of(self, trial: int) -> Self:
-        return self[self.trial == trial]
-
-    def with_report(self, trial: int, level: float, value: float, cost: float) -> Self:
-        """A level that is run again takes the new value, and has cost both runs."""
-        is_again = (self.trial == trial) & (self.level == level)
-        new, rest = (trial, level, value, cost + self.cost[is_again].sum()), self[~is_again]
-        at = np.sum((rest.trial < trial) | ((rest.trial == trial) & (rest.level < level)))
-        pairs = zip(vars(rest).values(), new, strict=True)
-        return type(self)(*(np.insert(column, at, cell) for column, cell in pairs))
 
     @property
     def last(self) -> Self:

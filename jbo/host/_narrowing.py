@@ -1,5 +1,6 @@
 """A study's float64 state in JAX's own precision, flagged if that would change its answers."""
 
+import math
 from typing import Any
 
 import jax
@@ -10,9 +11,7 @@ from jbo._core.checks import float_dtype
 from jbo._core.devices import cpu, off_the_users_mesh
 from jbo._core.modes import with_blanks
 from jbo.host._archive import is_key
-from jbo.loop._faults import Fault
-from jbo.loop._records import Status
-from jbo.loop._state import State
+from jbo.loop._state import Fault, State
 
 _TOLERANCE = 0.03  # of the typical distance between a column's entries
 
@@ -31,11 +30,17 @@ def _fits_float32(state: State) -> bool:
         state.space.check_precision()
     except ValueError:
         return False
-    table = jax.tree.map(np.asarray, state.table)
-    done = table.status == Status.DONE
-    numbers = [leaf[done] for leaf in jax.tree.leaves((table.x, table.value, table.constraints))]
-    columns = np.column_stack([leaf for leaf in numbers if leaf.dtype.kind == "f"]).T
-    noise = table.noise_variance[done].astype(np.float32)
+    rows = jax.tree.map(np.asarray, state.rows)
+    done, told = rows.done, rows.told
+    numbers = [leaf[done] for leaf in jax.tree.leaves((rows.x, told["value"], told["constraints"]))]
+    columns = np.column_stack(
+        [
+            leaf.reshape(len(leaf), math.prod(leaf.shape[1:]))
+            for leaf in numbers
+            if leaf.dtype.kind == "f"
+        ]
+    ).T
+    noise = told["noise_variance"][done].astype(np.float32)
     return not done.any() or (all(map(_survives, columns)) and bool(np.isfinite(noise).all()))
 
 

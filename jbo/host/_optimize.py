@@ -1,5 +1,6 @@
 """`Study.optimize`: evaluate trials until something says to stop, on any number of threads."""
 
+import dataclasses
 import inspect
 import itertools
 import logging
@@ -13,21 +14,28 @@ from typing import Any
 import numpy as np
 
 from jbo._core.checks import as_count, as_setting
+from jbo.host._asking import ExhaustedError, Trial, handle_of
+from jbo.host._on_host import on_host
 from jbo.host._progress import progress_bar
-from jbo.host._reports import fidelity_of
-from jbo.loop._records import as_outcome
+from jbo.host._queue import is_excluded
+from jbo.host._record import StudyRecord
+from jbo.host._reports import fidelity_of, spent
+from jbo.host._store import Store
+from jbo.host._study_result import summary_of
+from jbo.host._trials import FINISHED
+from jbo.rows._outcome import as_outcome
+from jbo.rows._rows import Status
+from jbo.spaces._cells import as_point
+from jbo.spaces._space import Space
 
 _logger = logging.getLogger("jbo")
 _ENDED = object()
 Catch = tuple[type[BaseException], ...]
 
 
-class ExhaustedError(RuntimeError):
-    pass
-
-
 def optimize(
     study: Any,
+    store: Store,
     fn: Callable[[Any], Any],
     budget: int | None,
     cost_budget: float | None,
@@ -46,20 +54,20 @@ def optimize(
     seconds, funds = _as_limit(timeout, "timeout"), _as_limit(cost_budget, "cost_budget")
 
     def is_spent() -> bool:
-        return funds < math.inf and study._spent >= funds
+        return funds < math.inf and spent(store.record) >= funds
 
-    deadline, done = time.monotonic() + seconds, min(study._finished, limit)
+    deadline, done = time.monotonic() + seconds, min(store.record.count(*FINISHED), limit)
     with progress_bar(progress, total=budget, initial=done, unit="trial") as bar:
-        while trial := _take(study, limit, deadline, is_spent):
+        while trial := _take(study, store, limit, deadline, is_spent):
             try:
-                _evaluate(study, fn, trial, catch, is_spent)
+                _evaluate(study, store.record, fn, trial, catch, is_spent)
             finally:
-                with study._mutex:
-                    study._running.remove(trial.id)
-                    study._mutex.notify_all()
+                with store.mutex:
+                    store.running.remove(trial.id)
+                    store.mutex.notify_all()
             if not bar.disable:
-                bar.set_postfix_str(study._summary(), refresh=False)
-                bar.update(min(study._finished, limit) - bar.n)
+                bar.set_postfix_str(summary_of(store.record), refresh=False)
+                bar.update(min(store.record.count(*FINISHED), limit) - bar.n)
             if callback is not None and callback(study, trial):
                 break
 
@@ -68,52 +76,76 @@ def _as_limit(limit: float | None, name: str) -> float:
     return math.inf if limit in (None, math.inf) else float(as_setting(limit, name))
 
 
-def _take(study: Any, budget: float, deadline: float, is_spent: Callable[[], bool]) -> Any:
+def _take(
+    study: Any, store: Store, budget: float, deadline: float, is_spent: Callable[[], bool]
+) -> Any:
     """A trial that no thread has; `None` once a budget, the time or the space has run out."""
-    with study._mutex:
-        while study._finished < budget and (left := deadline - time.monotonic()) > 0:
+    with store.mutex:
+        while (finished := store.record.count(*FINISHED)) < budget and (
+            left := deadline - time.monotonic()
+        ) > 0:
             if is_spent():
                 break
-            if study._finished + len(study._running) < budget:
+            if finished + len(store.running) < budget:
                 try:
-                    idle = [trial for trial in study._due if trial.id not in study._running]
-                    trial = (idle or [study.ask()])[0]
-                    study._running.add(trial.id)
+                    trial = _idle(store) or study.ask()
+                    store.running.add(trial.id)
                     return trial
                 except ExhaustedError as error:
-                    if not study._running:
-                        message = f"stopped after {study._finished} trials: {error}"
+                    if not store.running:
+                        message = f"stopped after {finished} trials: {error}"
                         warnings.warn(message, stacklevel=4)
                         return None
-            study._mutex.wait(min(left, 3600))  # another thread's trial may yet be left pending
+            store.mutex.wait(min(left, 3600))  # another thread's trial may yet be left pending
+    return None
+
+
+def _idle(store: Store) -> Trial | None:
+    """The first pending trial that no thread has, and that `ask` could still give."""
+    record = store.record
+    for row, trial in enumerate(record.trials):
+        if trial.status == Status.PENDING and trial.is_tried and row not in store.running:
+            with on_host():
+                if not is_excluded(record.space, record.exclusions, trial.cells):
+                    return handle_of(record, row)
     return None
 
 
 def _evaluate(
-    study: Any, fn: Callable[[Any], Any], trial: Any, catch: Catch, is_spent: Callable[[], bool]
+    study: Any,
+    record: StudyRecord,
+    fn: Callable[[Any], Any],
+    trial: Any,
+    catch: Catch,
+    is_spent: Callable[[], bool],
 ) -> None:
     def attempt(call: Callable[[], Any]) -> Any:
         try:
             return call()
         except catch as error:
             _logger.warning("trial %d failed: %r", trial.id, error)
-            return np.full(len(study._state.maximize), np.nan)
+            return np.full(len(record.like.maximize), np.nan)
 
     if inspect.isgeneratorfunction(fn):  # before any report, the strategy picks levels of its own
-        name, levels = _whole_levels(study)
-        trial.x[name] = int(levels.upper)
+        name, levels = _whole_levels(record.space)
+        cells = record.trials[trial.id].cells | {name: int(levels.upper)}
+        trial = dataclasses.replace(trial, x=as_point(record.space, cells, record.tree))
     outcome = attempt(lambda: fn(trial.x))
     if isinstance(outcome, Generator):
         with closing(outcome) as run:
-            _follow(study, trial, lambda: attempt(lambda: next(run, _ENDED)), is_spent)
+            _follow(
+                study, record.space, trial, lambda: attempt(lambda: next(run, _ENDED)), is_spent
+            )
     else:
         with _noting(trial, outcome):
             study.tell(trial, outcome)
 
 
-def _follow(study: Any, trial: Any, step: Callable[[], Any], is_spent: Callable[[], bool]) -> None:
+def _follow(
+    study: Any, space: Space, trial: Any, step: Callable[[], Any], is_spent: Callable[[], bool]
+) -> None:
     """Report each of a generator's outcomes, until the trial is over."""
-    last, levels = None, _whole_levels(study)[1]
+    last, levels = None, _whole_levels(space)[1]
     for level in itertools.count(int(levels.lower)):
         if (given := step()) is _ENDED:
             break
@@ -129,8 +161,8 @@ def _follow(study: Any, trial: Any, step: Callable[[], Any], is_spent: Callable[
     study.tell(trial, last)
 
 
-def _whole_levels(study: Any) -> tuple[str, Any]:
-    name, levels = fidelity_of(study._space, "an objective that is a generator")
+def _whole_levels(space: Space) -> tuple[str, Any]:
+    name, levels = fidelity_of(space, "an objective that is a generator")
     if not levels.count:
         raise ValueError(f"a generator needs integer levels, but {name!r} is {levels}: use report")
     return name, levels

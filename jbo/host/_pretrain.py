@@ -8,15 +8,14 @@ from jax import Array
 
 from jbo._core.checks import as_key, check_type
 from jbo._core.pytree import take
-from jbo.host._host_state import fetched, on_host
+from jbo.algorithms._bayes import BayesOpt
+from jbo.host._on_host import fetched, on_host
 from jbo.host._progress import progress_bar
 from jbo.host._tasks import Task, read_tasks
-from jbo.learning._past import Past
-from jbo.learning._pretraining import TaskPrior, optimizer, trained
-from jbo.spaces._given import as_space
+from jbo.plugins._past import Past, check_takes_past
+from jbo.plugins._pretraining import TaskPrior, optimizer, trained, with_starts
+from jbo.spaces._constructors import as_space
 from jbo.spaces._space import Space
-from jbo.strategies._bayes import BayesOpt, with_past
-from jbo.strategies._starts import with_starts
 
 _NUM_NETWORKS = 8
 _CHUNK, _TASKS, _ROWS = 100, 4, 32  # steps in a call, tasks in a step, and rows of each
@@ -56,7 +55,8 @@ def pretrain(
         raise TypeError(f"maximize must be True or False, for one objective, not {maximize!r:.80}")
     with on_host():
         space, key = fetched((as_space(space), as_key(key)))
-        strategy = with_past(strategy or BayesOpt(), blank := Past.blank(space))  # to refuse early
+        strategy, blank = strategy or BayesOpt(), Past.blank(space)
+        check_takes_past(strategy.model)
         tasks = read_tasks(space, tasks, maximize)
         random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
         priors = _trained(space, tasks, random, progress)
@@ -67,7 +67,7 @@ def pretrain(
         past = blank.replace(networks=stack.network, stretch=stretch, noise_variance=noise)
         unit, _, scores = map(np.concatenate, zip(*tasks, strict=True))
         known = np.resize(unit[np.argsort(-scores)], (_MAX_KNOWN, space.dim))
-        return with_past(strategy, fetched(with_starts(past, prior, space, known, key)))
+        return strategy.replace(past=fetched(with_starts(past, prior, space, known, key)))
 
 
 def _trained(

@@ -3,72 +3,78 @@
 import contextlib
 import itertools
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from jbo._core.sizes import padded_size
 from jbo._core.tables import is_blank
-from jbo.host._cells import as_cells, cells_in, in_trace, request_for
-from jbo.host._ledger import Cells, Ledger
-from jbo.loop._observe import observe_rows
-from jbo.loop._records import Outcome, Status
-from jbo.loop._state import State
-from jbo.spaces._conditional import Conditional
-from jbo.spaces._judging import judged, refuse
+from jbo.host._record import StudyRecord, placed
+from jbo.spaces._cells import Cells, cells_in, points_of, request_for
+from jbo.spaces._judging import admitted
 from jbo.spaces._limits import SAME, Request, checked, excluded_radius
 from jbo.spaces._space import Space
 
-Exclusions = tuple[np.ndarray, np.ndarray] | None  # as a `Request` has them
 
-
-def enqueued(space: Space, ledger: Ledger, excluded: Exclusions, x: Any) -> Ledger:
-    held = space.read(in_trace(space, [as_cells(space, x)]))
-    conformed, outside, _ = judged(space, held)
-    refuse(space, held, outside, alone=True)
-    (point,) = cells_in(space, conformed, [0])
-    if is_excluded(space, excluded, point):
+def enqueued(record: StudyRecord, cells: Cells) -> StudyRecord:
+    space = record.space
+    x = admitted(space, points_of(space, [cells]), allow_outside=None, alone=True).x
+    if is_excluded(space, record.exclusions, point := cells_in(space, x)[0]):
         raise ValueError(f"{point} has been ruled out. If you try it all the same, use observe")
-    return ledger.replace(queue=(*ledger.queue, point))
+    return record.replace(queue=(*record.queue, point))
 
 
-def dequeued(
-    space: Space, state: State, ledger: Ledger, count: int, fixed: Cells
-) -> tuple[State, Ledger]:
+def dequeued(record: StudyRecord, count: int, fixed: Cells) -> StudyRecord:
     """With up to `count` queued points pending. Those with other `fixed` values wait."""
-    if not (queue := ledger.queue):
-        return state, ledger
-    given = _unit(space, fixed)
+    if not (queue := record.queue):
+        return record
+    space, given = record.space, _unit(record.space, fixed)
     suited = (i for i, p in enumerate(queue) if not (np.abs(_unit(space, p) - given) > SAME).any())
     if not (due := list(itertools.islice(suited, count))):
-        return state, ledger
-    x = in_trace(space, [queue[i] for i in due])
-    untold = Outcome(np.full((len(due), len(state.maximize)), np.nan))
-    state = observe_rows(state, x, untold, np.full(len(due), Status.PENDING), False)
-    return state, ledger.replace(queue=tuple(p for i, p in enumerate(queue) if i not in due))
+        return record
+    x = points_of(space, [queue[i] for i in due])
+    trials, keys = placed(record.like, x, (), record.trials, False, False)
+    queue = tuple(point for i, point in enumerate(queue) if i not in due)
+    record = record.replace(queue=queue, like=record.like.replace(keys=keys))
+    return record.with_trials(len(record.trials), *trials)
 
 
-def still_inside(space: Space, queue: list[Cells]) -> tuple[Cells, ...]:
+def still_inside(space: Space, queue: Sequence[Cells]) -> tuple[Cells, ...]:
     if not queue:
         return ()
-    x, outside, _ = judged(space, space.read(in_trace(space, queue, is_open=True)))
-    is_outside: Any = np.asarray(outside).any(axis=1)
-    if lost := [point for point, out in zip(queue, is_outside, strict=True) if out]:
+    x, outside, _ = admitted(space, points_of(space, queue, is_open=True), allow_outside=True)
+    if lost := list(itertools.compress(queue, outside)):
         warnings.warn(f"these lie outside the new space, and leave the queue: {lost}", stacklevel=4)
-    return tuple(cells_in(space, x, np.flatnonzero(~is_outside)))
+    return tuple(itertools.compress(cells_in(space, x), ~outside))
 
 
-def excluding(space: Space, ledger: Ledger, x: Any) -> Ledger:
-    cells = _without_inactive(space, as_cells(space, x))
+def excluding(record: StudyRecord, cells: Cells) -> StudyRecord:
+    space, cells = record.space, _without_inactive(record.space, cells)
     if request_for(space, cells, "x") is None:
         raise ValueError("x names no parameter, and so would rule out every point")
-    new = exclusions(space, (cells,))
-    queue = tuple(point for point in ledger.queue if not is_excluded(space, new, point))
-    return ledger.replace(queue=queue, excluded=(*ledger.excluded, cells))
+    new, excluded = exclusions(space, [cells]), (*record.excluded, cells)
+    queue = tuple(point for point in record.queue if not is_excluded(space, new, point))
+    return record.replace(queue=queue, excluded=excluded, exclusions=exclusions(space, excluded))
 
 
-def exclusions(space: Space, excluded: tuple[Cells, ...]) -> Exclusions:
-    """Those that today's space cannot reach have no effect."""
+def request_of(record: StudyRecord, fixed: Cells) -> Request | None:
+    request = request_for(record.space, fixed, "fixed")
+    if record.exclusions is None:
+        return request
+    return Request(request.fixed if request else {}, record.exclusions)
+
+
+def is_excluded(space: Space, found: Any, point: Cells) -> bool:
+    """Whether any of these `exclusions` covers it."""
+    if found is None:
+        return False
+    same = np.abs(found[0] - _unit(space, point)) <= excluded_radius(space)
+    return bool((same | ~found[1]).all(axis=1).any())
+
+
+def exclusions(space: Space, excluded: Sequence[Cells]) -> Any:
+    """As a `Request` has them. Those that today's space cannot reach have no effect."""
     rows = []
     for cells in excluded:
         with contextlib.suppress(ValueError, TypeError):
@@ -77,13 +83,6 @@ def exclusions(space: Space, excluded: tuple[Cells, ...]) -> Exclusions:
         return None
     unit = np.resize(rows, (padded_size(len(rows), 16), space.dim))  # few shapes to compile
     return np.nan_to_num(unit), ~np.isnan(unit)
-
-
-def is_excluded(space: Space, excluded: Exclusions, point: Cells) -> bool:
-    if excluded is None:
-        return False
-    same = np.abs(excluded[0] - _unit(space, point)) <= excluded_radius(space)
-    return bool((same | ~excluded[1]).all(axis=1).any())
 
 
 def _unit(space: Space, cells: Cells) -> np.ndarray:
@@ -95,13 +94,15 @@ def _unit(space: Space, cells: Cells) -> np.ndarray:
 
 def _without_inactive(space: Space, cells: Cells) -> Cells:
     """Less what is blank, or is made inactive by the rest."""
-    if not isinstance(space, Conditional):
+    if not space.conditions:
         return cells
 
     def is_given(name: str) -> bool:
-        choices = getattr(space.parameters[name], "choices", ())
+        choices = getattr(space.parameters.get(name), "choices", ())
         return not is_blank(cells[name]) or any(choice is None for choice in choices)
 
     cells = {name: value for name, value in cells.items() if is_given(name)}
-    inactive = space.inactive_given((request_for(space, cells, "x") or Request({})).fixed)
+    inactive = space.conditions.inactive_given(
+        (request_for(space, cells, "x") or Request({})).fixed
+    )
     return {k: v for k, v in cells.items() if space.names.index(k) not in inactive}

@@ -1,32 +1,33 @@
 """A study's partial results. Call these under `on_host`.
 
-A trial's row holds its last report and its whole cost; the ledger holds its curve.
+A trial keeps its curve, and once it has ended, is told its last report and its whole cost.
 """
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from jbo._core.checks import as_float
-from jbo._core.compilation import program
-from jbo.host._cells import as_cells
+from jbo.host._aux import read_aux
 from jbo.host._curves import Curves, goes_on, rung_passed
-from jbo.host._ledger import Cells, Ledger
-from jbo.host._outcomes import admitting_aux, amended
-from jbo.loop._ask_tell import as_rows, reopen, settled
-from jbo.loop._records import Outcome, Status
-from jbo.loop._state import State, located, points_at_top
+from jbo.host._record import StudyRecord, rows_told, told
+from jbo.host._trials import FINISHED, Report, TrialRecord
+from jbo.plugins._costs import charged
+from jbo.rows._outcome import Outcome
+from jbo.rows._rows import Status
+from jbo.spaces._cells import Cells, as_cells
 from jbo.spaces._space import Space
 
 
 def fidelity_of(space: Space, what: str) -> tuple[str, Any]:
     """The name and the parameter."""
-    if space.fidelity is None:
+    if space.level is None:
         raise ValueError(
             f"{what} needs a Fidelity in the space, such as jbo.spaces.Fidelity(1, 50)"
         )
-    return space.names[space.fidelity], space.parameter(space.fidelity)
+    return space.names[space.level], space.parameter(space.level)
 
 
 def as_level(space: Space, level: Any) -> float:
@@ -37,126 +38,140 @@ def as_level(space: Space, level: Any) -> float:
     return float(number)
 
 
-def level_told(space: Space, state: State, curves: Curves, row: int, x: Any) -> float:
-    """That of `tell`'s `x`, or else the one that was asked, unless the curve has passed it."""
-    name, cells = fidelity_of(space, "a curve")[0], as_cells(space, x)
-    asked = max(np.asarray(state.table.x[name])[row], curves.of(row).level[-1])
-    return as_level(space, cells[name]) if name in cells else float(asked)
+def has_curve(space: Space, trial: TrialRecord) -> bool:
+    return bool(trial.curve) and space.level is not None
 
 
-def with_report(state: State, ledger: Ledger, row: int, level: float, outcome: Outcome) -> Ledger:
-    if len(state.maximize) > 1:
+def reported(record: StudyRecord, row: int, level: float, outcome: Outcome) -> StudyRecord:
+    """With one more report, and ended there if the trial is over, or was already."""
+    record = _with_report(record, row, level, outcome)
+    if record.trials[row].status in FINISHED or not _is_worth_more(record, row, level):
+        return _ended(record, row, outcome, None, False)
+    return record
+
+
+def told_last(
+    record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool
+) -> StudyRecord:
+    """A new value is a report at `x`'s level, or at the one asked, unless the curve is past it."""
+    space, trial = record.space, record.trials[row]
+    if not repeats_report(trial, outcome):
+        name, cells = fidelity_of(space, "a curve")[0], as_cells(space, x)
+        asked = float(max(trial.cells[name], trial.curve[-1].level))
+        level = as_level(space, cells[name]) if name in cells else asked
+        record = _with_report(record, row, level, outcome)
+    return _ended(record, row, outcome, x, is_open)
+
+
+def repeats_report(trial: TrialRecord, outcome: Outcome) -> bool:
+    """That at its highest level, or its latest."""
+    if outcome.value.size != 1:
+        return False
+    value, last = outcome.value.item(), trial.curve[-1].value
+    is_same = value in (last, *(r.value for r in trial.curve if r.level == trial.latest))
+    return is_same or not (math.isfinite(last) or math.isfinite(value))
+
+
+def _with_report(record: StudyRecord, row: int, level: float, outcome: Outcome) -> StudyRecord:
+    """A level that is run again takes the new value, and has cost both runs."""
+    if len(record.like.maximize) > 1:
         raise ValueError("a curve has one objective: with several, tell each trial's outcome once")
-    told: Any = as_rows(*admitting_aux(state, outcome, row)[:2], ())
-    value, noise = told.value.item(), told.noise_variance.item()
-    value = value if np.isfinite(told.constraints).all() else np.nan
-    if np.isfinite(value) and not 0 <= noise < np.inf:
-        raise ValueError(f"noise_variance must be finite and at least 0, not {noise}")
-    if told.cost is None or np.isnan(cost := told.cost.item()):
-        cost = level - _level_before(ledger.curves.of(row), level, 0.0)
-    if not 0 <= cost < np.inf:
-        raise ValueError(f"cost must be finite and at least 0, not {cost}")
-    return ledger.replace(curves=ledger.curves.with_report(row, level, value, cost))
+    trial, held = record.trials[row], rows_told(outcome, record.like, (), {})
+    read_aux(outcome.aux, record.aux_shapes)  # so that it is refused now
+    value = held["value"].item() if np.isfinite(held["constraints"]).all() else math.nan
+    cost = np.sum(charged(held.get("cost"), level - _level_before(trial, level, 0.0))).item()
+    cost += sum(report.cost for report in trial.curve if report.level == level)
+    curve = sorted([*(r for r in trial.curve if r.level != level), Report(level, value, cost)])
+    return record.with_trials(row, trial.replace(curve=tuple(curve), latest=level))
 
 
-def ending(
-    space: Space, state: State, ledger: Ledger, row: int, outcome: Outcome, x: Any
-) -> tuple[State, Outcome, Cells]:
-    """What to tell, to finish a trial at its divergence or its last report, even a second time."""
-    own = ledger.curves.of(row)
-    diverged = own[~np.isfinite(own.value)]
-    end = diverged if len(diverged) else own.last
-    if np.asarray(state.table.status)[row] != Status.PENDING:
-        outcome = amended(state, ledger.notes, row, outcome)
-        state = settled(reopen(state, np.array([row], np.int32)), state)
-    outcome = outcome.replace(value=np.array(end.value[0]), cost=np.array(own.cost.sum()))
-    return state, outcome, {fidelity_of(space, "a curve")[0]: end.level[0]} | as_cells(space, x)
+def _ended(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool) -> StudyRecord:
+    """At its divergence, or else at its last report."""
+    space, trial = record.space, record.trials[row]
+    end = next((r for r in trial.curve if not math.isfinite(r.value)), trial.curve[-1])
+    outcome = outcome.replace(value=end.value, cost=_cost_of(trial.curve))
+    cells = {fidelity_of(space, "a curve")[0]: end.level} | as_cells(space, x)
+    return told(record, row, outcome, cells, is_open or trial.outside)
 
 
-def is_worth_more(state: State, curves: Curves, row: int, level: float) -> bool:
-    """Whether a pending trial should go on from its report at `level`."""
-    own, levels = curves.of(row), fidelity_of(state.space, "report")[1]
-    if not np.isfinite(own.value[own.level == level]).all() or level >= levels.upper:
+def _is_worth_more(record: StudyRecord, row: int, level: float) -> bool:
+    space, trial = record.space, record.trials[row]
+    levels, (own,) = fidelity_of(space, "report")[1], [r for r in trial.curve if r.level == level]
+    if not math.isfinite(own.value) or level >= levels.upper:
         return False
-    before = _level_before(own, level, -np.inf)
+    before = _level_before(trial, level, -math.inf)
     rung = rung_passed(before, level, float(levels.lower), float(levels.upper))
-    if rung is None or level < own.level[-1]:  # a run that was cut off has got past here before
+    if rung is None or level < trial.curve[-1].level:  # a run that was cut off has got past here
         return True
-    table = state.table
-    is_broken = (np.asarray(table.status) == Status.DONE) & np.any(table.constraints > 0, axis=1)
-    rivals = _standing(state, curves)
-    rivals = rivals[(rivals.trial != row) & ~np.asarray(is_broken)[rivals.trial]]
-    return goes_on(row, own, rivals, rung, _sign(state))
+
+    def as_rival(other: TrialRecord) -> Sequence[Report]:
+        is_broken = other.status == Status.DONE and (other.told["constraints"] > 0).any()
+        return () if other is trial or is_broken else _standing(space, other)
+
+    rivals = Curves.of(list(map(as_rival, record.trials)))
+    return goes_on(row, Curves.of([trial.curve]), rivals, rung, _sign(record))
 
 
-def repeats_report(own: Curves, latest: float | None, outcome: Outcome) -> bool:
-    """That at its highest level, or at its `latest`, which is lower for a run started again."""
-    if outcome.value.size != 1 or not len(own):
-        return False
-    value = outcome.value.item()
-    is_same = value in (own.value[-1], *own.value[own.level == latest])
-    return is_same or not np.isfinite([own.value[-1], value]).any()
+def spent(record: StudyRecord) -> float:
+    name = None if record.space.level is None else record.space.names[record.space.level]
+    finished = [trial for trial in record.trials if trial.status in FINISHED]
+    costs = np.array([trial.told.get("cost", -1) for trial in finished], float)
+    levels = None if name is None else np.array([trial.cells[name] for trial in finished], float)
+    return float(np.sum(charged(costs, levels)) + sum(running_costs(record)))
 
 
-def unfinished_costs(state: State, curves: Curves) -> np.ndarray:
-    """What each pending trial (capacity,) has cost so far."""
-    so_far = np.bincount(curves.trial, curves.cost, state.capacity)
-    return so_far * (np.asarray(state.table.status) == Status.PENDING)
+def running_costs(record: StudyRecord) -> list[float]:
+    """What each trial has cost so far, if it is pending."""
+    return [_cost_of(t.curve) if t.status == Status.PENDING else 0.0 for t in record.trials]
 
 
-def lifted(state: State, curves: Curves) -> State:
-    """As a strategy should see it: every trial at the upper level, with its best value so far.
+def lifted(record: StudyRecord) -> tuple[list[TrialRecord], Cells]:
+    """The trials as a strategy should see them: all at one level, with their best values so far.
 
     A stopped trial then counts as worse than those that beat it, which is all that is known.
     """
-    curves, value = _standing(state, curves), np.array(state.table.value)
-    rows, best = curves.last.trial, _sign(state) * curves.best(_sign(state))
-    is_told = np.isfinite(value[rows, 0] + best)
-    value[rows[is_told], 0] = best[is_told]
-    return _at_top(state.replace(table=state.table.replace(value=value, cost=None)))
+    (name, levels), sign = fidelity_of(record.space, "a curve"), _sign(record)
+    top = {name: np.asarray(levels.upper).item()}
+
+    def shown(trial: TrialRecord) -> TrialRecord:
+        held = {column: cell for column, cell in trial.told.items() if column != "cost"}
+        values = [report.value for report in _standing(record.space, trial)]
+        if values and np.isfinite([*values, *held.get("value", [np.nan])]).all():
+            held["value"] = np.array([sign * min(sign * value for value in values)])
+        return trial.replace(cells=trial.cells | top, told=held, code=None)
+
+    return list(map(shown, record.trials)), top
 
 
-@program()
-def _at_top(state: State) -> State:
-    return located(state.replace(table=state.table.replace(x=points_at_top(state))))
+def within(space: Space, old: Space, trial: TrialRecord) -> TrialRecord:
+    """A finished curve ends at its last report that does not pass a new `space`'s upper level."""
+    if space.level is None or not has_curve(old, trial) or trial.status != Status.DONE:
+        return trial
+    if not (_standing(old, trial) and (curve := _up_to(space, trial.curve))):
+        return trial
+    cells = trial.cells | {fidelity_of(old, "a curve")[0]: curve[-1].level}
+    return trial.replace(cells=cells, told=trial.told | {"value": np.array([curve[-1].value])})
 
 
-@program()
-def with_asked(state: State, asked: State, level: float) -> State:
-    """`state`, with the trials that its `lifted` form has been `asked` for, at `level`."""
-    old, new, is_old = state.table, asked.table, jnp.arange(state.capacity) < state.num_trials
-    name, is_new = fidelity_of(state.space, "a curve")[0], ~is_old & (new.status != Status.EMPTY)
-    x = new.x | {name: jnp.where(is_new, level, old.x[name]).astype(old.x[name].dtype)}
-    return located(asked.replace(table=old.replace(x=x, status=new.status)))
+def _standing(space: Space, trial: TrialRecord) -> Sequence[Report]:
+    """Its curve, unless it has been withdrawn, or corrected to another value."""
+    if not (curve := _up_to(space, trial.curve)) or trial.status == Status.CANCELLED:
+        return ()
+    return () if trial.status == Status.DONE and trial.told["value"] != curve[-1].value else curve
 
 
-def ends_in(space: Space, old: State, curves: Curves) -> Curves:
-    """Each finished curve's last report that does not pass the upper level of a new `space`."""
-    if space.fidelity is None or old.space.fidelity is None:
-        return Curves()
-    is_done = np.asarray(old.table.status)[curves.trial] == Status.DONE
-    return _within(
-        space, curves[is_done & np.isin(curves.trial, _standing(old, curves).trial)]
-    ).last
+def _up_to(space: Space, curve: Sequence[Report]) -> Sequence[Report]:
+    upper = float(next(p.goal for p in space.parameters.values() if p.goal is not None))
+    return [report for report in curve if report.level <= upper]
 
 
-def _within(space: Space, curves: Curves) -> Curves:
-    return curves[curves.level <= float(fidelity_of(space, "a curve")[1].upper)]
+def _cost_of(curve: Sequence[Report]) -> float:
+    return math.fsum(report.cost for report in curve)
 
 
-def _standing(state: State, curves: Curves) -> Curves:
-    """Without those of trials that have been withdrawn, or corrected to another value."""
-    curves = _within(state.space, curves)
-    last, status = curves.last, np.asarray(state.table.status)
-    value = np.asarray(state.table.value)[last.trial, 0]
-    stands = (status[last.trial] == Status.PENDING) | (status[last.trial] == Status.FAILED)
-    stands |= (status[last.trial] == Status.DONE) & (value == last.value)
-    return curves[np.isin(curves.trial, last.trial[stands])]
+def _level_before(trial: TrialRecord, level: float, otherwise: float) -> float:
+    return max((r.level for r in trial.curve if r.level < level), default=otherwise)
 
 
-def _level_before(own: Curves, level: float, otherwise: float) -> float:
-    return float(own.level[own.level < level].max(initial=otherwise))
-
-
-def _sign(state: State) -> int:
-    return -1 if state.maximize[0] else 1
+def _sign(record: StudyRecord) -> int:
+    return -1 if record.like.maximize[0] else 1

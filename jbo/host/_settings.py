@@ -9,16 +9,14 @@ from jbo._core.pytree import Function, Pytree
 from jbo.kernels._base import Product, Sum
 from jbo.models._base import Predictor
 from jbo.models._standardized import Standardizer
-from jbo.spaces._conditional import Conditional
+from jbo.spaces import Box, Pool, Table
 from jbo.spaces._fidelity import RealFidelity, WholeFidelity
 from jbo.spaces._labels import describe
 from jbo.spaces._mixture import Part
-from jbo.spaces._named import Named
+from jbo.spaces._space import Space
 
 # The words on the right are the format's. To rename a class or field, give it its old word here.
 _CLASSES = {
-    Named: "dict",
-    Conditional: "dict",
     Part: "part",
     WholeFidelity: "Fidelity of integers",
     RealFidelity: "Fidelity of reals",
@@ -27,24 +25,24 @@ _CLASSES = {
     Function: "function",
     Standardizer: "given",
 }
-_FIELDS = {
-    "_labels": "labels",
-    "_standardizer": "standardization",
-    "_when": "when",
-    "_mixture": "mixture",
-    "_constraints": "constraints",
-    "_rows": "rows",
-    "_past": "past",
-}
+_FIELDS = {"_standardizer": "standardization"}
 
 
 def texts(path: str, node: Any) -> Iterator[tuple[str, str]]:
     """What the arrays do not say: classes, names, sizes and flags."""
     if _is_opaque(node):
         return
-    if isinstance(node, Pytree):
+    if isinstance(node, Space):
+        is_plain = type(node) is Space
+        yield (
+            path,
+            ("dict" if node.layout.is_dict else "pytree") if is_plain else type(node).__name__,
+        )
+        if isinstance(node, Pool):
+            yield f"{path}/columns", describe(node.columns)
+    elif isinstance(node, Pytree):
         yield path, _CLASSES.get(type(node), type(node).__name__)
-        for field in node._static_names:
+        for field in node.static_fields:
             if name := _field_name(node, field):
                 value = getattr(node, field)
                 if text := _function_name(value) if type(node) is Function else describe(value):
@@ -62,15 +60,36 @@ def numbers(path: str | None, node: Any) -> Iterator[tuple[str | None, Any]]:
     """Every leaf, in JAX's order, with its name; `None` for one that the code supplies."""
     if jax.tree_util.all_leaves([node]):
         yield path, node
+    if isinstance(node, Space):  # whose other leaves follow from these
+        named = [
+            pair for k, child in _children(node) for pair in numbers(path and f"{path}/{k}", child)
+        ]
+        for leaf in jax.tree.leaves(node):
+            at = next((i for i, (_, own) in enumerate(named) if own is leaf), None)
+            yield (None, leaf) if at is None else named.pop(at)
+        return
     for name, child in _children(node):
         known = path is not None and name is not None and not _is_opaque(node)
         yield from numbers(f"{path}/{name}" if known else None, child)
 
 
 def _children(node: Any) -> Iterator[tuple[str | None, Any]]:
+    if isinstance(node, Space):
+        yield from (_parts_of(node) | {"constraints": node.constraints}).items()
+        return
     for keys, child in jax.tree_util.tree_leaves_with_path(node, lambda x: x is not node):
         if keys:
             yield _field_name(node, jax.tree_util.keystr(keys, simple=True)), child
+
+
+def _parts_of(space: Space) -> dict[str, Any]:
+    if isinstance(space, Box):
+        return {"lower": space.lower, "upper": space.upper}
+    if isinstance(space, Pool):
+        return {"candidates": space.candidates}
+    return {"parameters": space.tree} | (
+        {"rows": space.candidates} if isinstance(space, Table) else {}
+    )
 
 
 def _field_name(node: Any, name: str) -> str | None:

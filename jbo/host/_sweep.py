@@ -14,10 +14,11 @@ from jbo._core.devices import cpu, off_the_users_mesh
 from jbo._core.modes import in_modes, is_debugging_nans, users_modes, with_blanks
 from jbo._core.pytree import Pytree, as_pytree, take, with_float_settings
 from jbo.host._archive import is_key
-from jbo.host._dealer import Dealer, trace_one, without_keys
+from jbo.host._chunks import ChunkRunner, trace_one, without_keys
 from jbo.host._progress import progress_bar
 from jbo.host._sweep_file import SweepFile
-from jbo.loop._state import State, reported
+from jbo.loop._faults import reported
+from jbo.loop._state import State
 
 
 @with_blanks
@@ -51,11 +52,11 @@ def sweep(
         if not devices:
             raise ValueError("devices is empty")
         run_bytes = max(_bytes_in((one_input, traced.out_info)), 1)
-        dealer = Dealer(fn, traced, devices, total, chunk_size, run_bytes)
+        runner = ChunkRunner(fn, traced, devices, total, chunk_size, run_bytes)
         file = None
         if checkpoint is not None:
-            file = SweepFile(checkpoint, traced, (fn, inputs), shared=dealer.is_shared)
-        _fill(results, inputs, dealer, file, progress)
+            file = SweepFile(checkpoint, traced, (fn, inputs), shared=runner.is_shared)
+        _fill(results, inputs, runner, file, progress)
         if is_debugging_nans():
             _repeat_first_nan(fn, inputs, results)
         return _as_outputs(results, traced.out_info)
@@ -78,16 +79,16 @@ def _room_for(total: int, one_output: Any) -> list[np.ndarray]:
 def _fill(
     results: list[np.ndarray],
     inputs: Any,
-    dealer: Dealer,
+    runner: ChunkRunner,
     file: SweepFile | None,
     progress: bool | None,
 ) -> None:
     start, total = file.resume(results) if file else 0, len(jax.tree.leaves(inputs)[0])
     with progress_bar(progress, total=total, initial=start, unit="run") as bar:
         while start < total:
-            dealer.prepare(take(inputs, slice(1)))
-            chunk = dealer.run(take(inputs, slice(start, start + dealer.chunk_size)))
-            stop = min(start + dealer.chunk_size, total)  # which may have shrunk to fit
+            runner.prepare(take(inputs, slice(1)))
+            chunk = runner.run(take(inputs, slice(start, start + runner.chunk_size)))
+            stop = min(start + runner.chunk_size, total)  # which may have shrunk to fit
             for whole, part in zip(results, chunk, strict=True):
                 whole[start:stop] = part
             if file:

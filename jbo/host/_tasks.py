@@ -1,5 +1,6 @@
 """Past tasks as users bring them, read into the model's inputs. Call these under `on_host`."""
 
+import itertools
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -14,12 +15,13 @@ from jbo._core.checks import as_float
 from jbo._core.compilation import program
 from jbo._core.pytree import take
 from jbo._core.tables import place
-from jbo.host._cells import cells_in
-from jbo.host._host_state import fetched
+from jbo.host._on_host import fetched
 from jbo.host._study import Study
-from jbo.loop._records import Status, unfinished_in
+from jbo.loop._history import unfinished_in
 from jbo.loop._result import Result
-from jbo.spaces._named import Named, labelled
+from jbo.rows._rows import Status
+from jbo.spaces._cells import cells_in, points_of
+from jbo.spaces._reading import columns_in, read
 from jbo.spaces._space import Space
 
 _REACH = -1.0, 2.0  # in the unit cube; what lies further off is no less foreign
@@ -41,7 +43,7 @@ def read_tasks(space: Space, tasks: Any, maximize: bool) -> list[Task]:
         except (TypeError, ValueError) as error:
             raise type(error)(f"task {number}: {error}") from None
         is_greater = task.state.maximize[0] if isinstance(task, Result) else maximize
-        points.append(x)
+        points.append(fetched(x))
         gains.append(np.where(np.isfinite(y), y if is_greater else -y, -np.inf))
     ends = np.cumsum([len(y) for y in gains])[:-1]
     located = _located(space, jax.tree.map(lambda *parts: np.concatenate(parts), *points))
@@ -87,7 +89,7 @@ def _of_pair(space: Space, task: Any) -> tuple[Any, np.ndarray]:
     if unfinished is None:  # an exported history has columns of its own
         _check_names(space, _names_in(space, x, values))
     x = _read(space, x)
-    shape = jax.tree.leaves(x)[0].shape[: None if isinstance(x, dict) else -1]
+    shape = space.layout.batch_of(x)
     if shape != values.shape:
         raise ValueError(f"x has points of shape {shape}, but values have shape {values.shape}")
     return take((x, values), slice(None) if unfinished is None else unfinished == 0)
@@ -101,27 +103,28 @@ def _of_result(space: Space, found: Result) -> tuple[Any, np.ndarray]:
     status, x = np.asarray(history.status), history.x
     rows = np.flatnonzero((status == Status.DONE) | (status == Status.FAILED))
     values = np.where(status == Status.DONE, history.value, np.nan)[rows]
-    if isinstance(own, Named):  # by label, since the choices may have changed
-        points = cells_in(own, fetched(found.state.table.x), range(len(status)), {})
-    else:
-        points = cells_in(own, x, range(len(status)))
-    if history.curves is None or own.fidelity is None:
-        return _read(space, [points[row] for row in rows]), values
+    # By label, since the choices may have changed. A Study's history has the more exact numbers.
+    points = cells_in(
+        own, x if own.layout.is_array else take(found.state.rows.x, slice(len(status)))
+    )
+    if history.curves is None or own.level is None:
+        return points_of(space, [points[row] for row in rows], is_open=True), values
     # A stopped trial's last value is at another level than its rivals', but its curve is not.
     trials, levels, reported = (history.curves[name] for name in ("trial", "level", "value"))
-    alone, name = ~np.isin(rows, trials), own.names[own.fidelity]
+    alone, name = ~np.isin(rows, trials), own.names[own.level]
     reports = [points[row] | {name: level} for row, level in zip(trials, levels, strict=True)]
-    x = _read(space, [points[row] for row in rows[alone]] + reports)
+    x = points_of(space, [points[row] for row in rows[alone]] + reports, is_open=True)
     return x, np.append(values[alone], reported)
 
 
 def _names_in(space: Space, x: Any, values: np.ndarray) -> Any:
     """Of the parameters, if `x` is read by name. A table may hold its values too."""
-    if isinstance(x, list | tuple) and x and isinstance(x[0], Mapping):
-        return {name for point in x for name in point}
-    is_named = isinstance(space, Named) or getattr(space, "columns", None)
-    if not hasattr(x, "keys") or (hasattr(x, "columns") and not is_named):
+    layout = space.layout
+    if layout.is_dict and isinstance(x, list | tuple) and x and isinstance(x[0], Mapping):
+        return {name for point in x for name in layout.by_name(point)}
+    if not hasattr(x, "keys") or (hasattr(x, "columns") and layout.is_array and not layout.headed):
         return space.names
+    x = layout.by_name(x)
 
     def holds_values(name: Any) -> bool:
         column = np.asarray(x[name])
@@ -131,7 +134,13 @@ def _names_in(space: Space, x: Any, values: np.ndarray) -> Any:
 
 
 def _check_names(space: Space, names: Any) -> None:
-    needed = [name for i, name in enumerate(space.names) if not space.parameter(i)._when]
+    spans = {} if space.layout.is_array else space.layout.spans  # an array may come whole
+    names = [
+        n
+        for name in names
+        for n in ([space.names[i] for i in spans[name]] if name in spans else [name])
+    ]
+    needed = itertools.compress(space.names, space.each(lambda parameter: not parameter.when))
     lacking = [name for name in needed if name not in names]
     others = sorted((name for name in names if name not in space.names), key=str)
     causes = [f"lacks {lacking}"] * bool(lacking) + [f"has {others}"] * bool(others)
@@ -143,16 +152,14 @@ def _check_names(space: Space, names: Any) -> None:
 
 
 def _read(space: Space, x: Any) -> Any:
-    """As `space.read`, but a label need not be one of the space's."""
-    if isinstance(space, Named):
-        x = space._columns(x)
-        for name, choice in labelled(space).items():
+    """As `read`, but a label need not be one of the space's."""
+    if space.labelled:
+        x = columns_in(space, x)
+        for name, choice in space.labelled.items():
             if name in x and getattr(x[name], "dtype", np.dtype(object)).kind not in "iu":
                 cells = np.fromiter(x[name], object)
                 x[name] = jnp.asarray(choice.indices(cells, f"x[{name!r}]", is_open=True))
-    elif isinstance(x, list) and not x:
-        x = np.zeros((0, space.dim))
-    return fetched(space.read(x))
+    return read(space, x)
 
 
 @program()

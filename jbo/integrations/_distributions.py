@@ -1,6 +1,5 @@
 """Optuna's distributions as jbo's parameters."""
 
-import copy
 import itertools
 import math
 from collections import defaultdict
@@ -11,6 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, IntD
 from optuna.trial import FrozenTrial
 
 from jbo.spaces import Categorical, Integer, Real
+from jbo.spaces._parameters import as_conditions
 
 _SETTLED = 3  # trials in a row with one range, after which it counts as the range
 _MAX_INTEGER = 2**52  # past which floats cannot tell neighbours apart
@@ -41,9 +41,7 @@ class Axis:
 
     def given(self, when: Any) -> Any:
         """Its parameter, which applies only `when`."""
-        parameter = copy.copy(self.parameter)
-        parameter._set_when(when)
-        return parameter
+        return self.parameter.replace(when=as_conditions(when))
 
     @property
     def meaning(self) -> Any:

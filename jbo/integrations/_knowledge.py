@@ -8,9 +8,9 @@ import numpy as np
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from jbo.integrations._distributions import Axis
+from jbo.plugins._guess import as_guess, plain
 from jbo.spaces import Categorical, Fidelity, Integer
 from jbo.spaces._choices import Choice
-from jbo.strategies._guess import as_guess, plain
 
 _PATIENCE = 10  # trials, by which a guessed name should have come up
 
@@ -39,8 +39,8 @@ class KnownAxis(Axis):
     def from_optuna(self, value: Any, distribution: Any) -> Any:
         if not isinstance(own := self.parameter, Choice):
             return value if own.lower <= value <= own.upper else None
-        found = own._finder()(value)
-        return own._table[found[0]].item() if found else None
+        found = own.finder()(value)
+        return own.table[found[0]].item() if found else None
 
     def is_like(self, other: Any) -> bool:
         own = self.distribution
@@ -59,7 +59,7 @@ def _has_ends(distribution: Any, low: Any, high: Any) -> bool:
 
 
 def known_axes(strategy: Any) -> dict[str, Any]:
-    parameters = past.parameters if (past := getattr(strategy, "_past", None)) else {}
+    parameters = past.parameters if (past := getattr(strategy, "past", None)) else {}
     for name in (name for name, p in parameters.items() if isinstance(p, Fidelity)):
         raise ValueError(
             f"the sampler does not support a strategy pretrained with the Fidelity {name!r}: "

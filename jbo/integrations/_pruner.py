@@ -1,11 +1,9 @@
 """Optuna's intermediate values as curves, and the pruner that judges them."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
@@ -52,11 +50,8 @@ class Pruner(optuna.pruners.BasePruner):
 
 def curves_of(trials: Sequence[FrozenTrial]) -> Curves:
     """Each is numbered by its place in `trials`."""
-    reports = [trial.intermediate_values for trial in trials]
-    trial = np.repeat(np.arange(len(reports)), np.fromiter(map(len, reports), int))
-    level = np.fromiter(itertools.chain(*reports), float)
-    value = np.fromiter(itertools.chain(*map(dict.values, reports)), float)
-    return Curves(trial, level, value, np.ones(len(trial)))[np.lexsort((level, trial))]
+    reports = (sorted(trial.intermediate_values.items()) for trial in trials)
+    return Curves.of([[(step, value, 1.0) for step, value in curve] for curve in reports])
 
 
 def _is_infeasible(trial: FrozenTrial) -> bool:

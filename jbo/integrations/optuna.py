@@ -3,18 +3,17 @@
 import threading
 import zlib
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial
 
 from jbo._core.checks import as_count, check_type
-from jbo.host._asker import Asker
-from jbo.host._host_state import first_state, on_host
+from jbo.host._on_host import first_state, on_host
+from jbo.host._precompiler import Precompiler
+from jbo.host._trials import TrialRecord
 from jbo.integrations._conditions import conditions_of
 from jbo.integrations._distributions import Axis, axes_of, value_at
 from jbo.integrations._knowledge import (
@@ -26,11 +25,12 @@ from jbo.integrations._knowledge import (
 )
 from jbo.integrations._outcomes import constraint_names, outcomes_of
 from jbo.integrations._pruner import Pruner
-from jbo.loop._observe import replay
-from jbo.loop._records import Outcome, Status
+from jbo.loop._ask_tell import Order
 from jbo.loop._state import State
+from jbo.plugins import Plugins
+from jbo.plugins._screening import Screening
+from jbo.rows._rows import Status
 from jbo.strategies import Strategy
-from jbo.strategies._screening import screening
 
 __all__ = ["Pruner", "Sampler"]
 
@@ -62,9 +62,9 @@ class Sampler(optuna.samplers.BaseSampler):
         self._known = known_axes(strategy)
         self._guess = {} if self._known else guess_of(strategy)  # for names that are yet to be met
         self._mutex = threading.Lock()
-        self._asker = Asker()
+        self._compiler = Precompiler()
         self._proposals: dict[tuple[str, int], dict[str, tuple[Any, Any]]] = {}
-        self._memories: dict[tuple[str, int], tuple[Any, Any]] = {}  # each with its problem
+        self._last: dict[tuple[str, int], tuple[Any, State]] = {}  # a problem, and its memory
 
     def __getstate__(self) -> dict[str, Any]:
         return {"seed": self._seed, "strategy": self._strategy}
@@ -88,13 +88,14 @@ class Sampler(optuna.samplers.BaseSampler):
                 return {}
             # Under Hyperband, `study` is one bracket, which its first trial tells from the others.
             bracket = study.study_name, trials[0].number
-            state_of = partial(self._state_of, study, trials, trial, axes)
-            state, problem = state_of(0)
-            last_problem, memory = self._memories.get(bracket, (None, None))
-            if last_problem == problem:
-                state = state.replace(memory=jax.tree.map(_at_size, state.memory, memory))
-            state, asked = self._asker.ask(state, 1, trial.number, lambda size: state_of(size)[0])
-            self._memories[bracket] = problem, state.memory
+            trials = trials[:-1] if trials[-1].number == trial.number else trials
+            problem, like = self._like(study, trials, axes, *self._last.get(bracket, (None, None)))
+            has_curves = any(t.intermediate_values for t in trials)
+            by_curves = isinstance(study.pruner, Pruner) and has_curves
+            records = self._records(study, trials, trial, axes, like, by_curves)
+            order = Order(None, Plugins([Screening()] * by_curves), trial.number)
+            like, asked = self._compiler.ask(records, like, 1, order)
+            self._last[bracket] = problem, like
             proposal = {name: (axis.meaning, asked.x[name].item()) for name, axis in axes.items()}
             self._proposals[study.study_name, trial.number] = proposal
         # A relative value waits for `sample_independent`, which is told this trial's range.
@@ -131,53 +132,54 @@ class Sampler(optuna.samplers.BaseSampler):
         rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode())])
         return value_at(distribution, rng.random())
 
-    def _state_of(
+    def _like(
+        self,
+        study: optuna.Study,
+        trials: Sequence[FrozenTrial],
+        axes: dict[str, Axis],
+        last_problem: Any,
+        last: Any,
+    ) -> tuple[Any, State]:
+        """The problem, and a state of it: the `last`, with its memory, if nothing has changed."""
+        names = constraint_names(trials)
+        conditions = {} if self._known else conditions_of(trials, axes)
+        maximize = tuple(d == optuna.study.StudyDirection.MAXIMIZE for d in study.directions)
+        strategy = (
+            with_guess_on(self._strategy, axes, len(trials)) if self._guess else self._strategy
+        )
+        problem = {name: axis.meaning for name, axis in axes.items()}, maximize, names, conditions
+        if problem == last_problem:
+            return problem, last
+        space = {name: axis.given(conditions.get(name)) for name, axis in axes.items()}
+        counts = {"num_objectives": len(maximize), "num_constraints": len(names)}
+        return problem, first_state(space, self._seed, strategy, maximize=maximize, **counts)
+
+    def _records(
         self,
         study: optuna.Study,
         trials: Sequence[FrozenTrial],
         current: FrozenTrial,
         axes: dict[str, Axis],
-        capacity: int,
-    ) -> tuple[State, Any]:
+        like: State,
+        by_curves: bool,
+    ) -> list[TrialRecord]:
         """Each trial keeps its row from one call to the next, because a memory may refer to it."""
-        trials = trials[:-1] if trials[-1].number == current.number else trials
-        limits = constraint_names(trials)
-        conditions = {} if self._known else conditions_of(trials, axes)
-        strategy = self._strategy
-        if self._guess:
-            strategy = with_guess_on(strategy, axes, len(trials))
-        maximize = tuple(d == optuna.study.StudyDirection.MAXIMIZE for d in study.directions)
-        state = first_state(
-            {name: axis.given(conditions.get(name)) for name, axis in axes.items()},
-            self._seed,
-            strategy,
-            max(len(trials) + 1, capacity),
-            maximize=maximize,
-            num_objectives=len(maximize),
-            num_constraints=len(limits),
+        outcomes = outcomes_of(trials, like.maximize, constraint_names(trials), by_curves)
+        done, labelled, records = (
+            np.isfinite(np.hstack(outcomes)).all(axis=1),
+            like.space.labelled,
+            [],
         )
-        if by_curves := isinstance(study.pruner, Pruner) and any(
-            t.intermediate_values for t in trials
-        ):
-            state = state.replace(strategy=screening(state.strategy))
-        table, rows = jax.tree.map(np.array, state.table), np.arange(state.capacity)
-        used, unfinished = rows < len(trials), np.zeros_like(table.status)
-        table.value[used], table.constraints[used] = outcomes_of(
-            trials, maximize, limits, by_curves
-        )
-        for row, trial in enumerate(trials):
+        for trial, value, constraints, is_done in zip(trials, *outcomes, done, strict=True):
             x = None if trial.number == current.number else self._point(study, trial, axes)
             if x is None:
-                unfinished[row], table.value[row] = Status.CANCELLED, np.nan
-            elif not trial.state.is_finished():
-                unfinished[row] = Status.PENDING
-            for name, value in (x or {}).items():
-                table.x[name][row] = value
-        outcome = Outcome(
-            table.value, constraints=table.constraints, noise_variance=table.noise_variance
-        )
-        problem = {name: axis.meaning for name, axis in axes.items()}, maximize, limits, conditions
-        return replay(state, table.x, outcome, unfinished, used, False), problem
+                records.append(TrialRecord({}, Status.CANCELLED))
+                continue
+            x |= {name: choice.choices[x[name]] for name, choice in labelled.items()}
+            status = Status.DONE if is_done else Status.FAILED
+            status = status if trial.state.is_finished() else Status.PENDING
+            records.append(TrialRecord(x, status, {"value": value, "constraints": constraints}))
+        return records
 
     def _point(
         self, study: optuna.Study, trial: FrozenTrial, axes: dict[str, Axis]
@@ -204,10 +206,3 @@ class Sampler(optuna.samplers.BaseSampler):
             else:
                 x[name] = axis.from_optuna(trial.params[name], d)
         return None if None in x.values() else x
-
-
-def _at_size(blank: Any, old: Any) -> Any:
-    """A memory's leaf with as many rows as `blank`. By NumPy, which has nothing to compile."""
-    if blank.shape == old.shape:
-        return old
-    return np.concatenate([old, np.asarray(blank)[len(old) :]])[: len(blank)]

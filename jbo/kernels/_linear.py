@@ -52,7 +52,7 @@ class Linear(Kernel, kw_only=True):
             defaults.lengthscale if self.lengthscale is None else self.lengthscale
         )
         if isinstance(lengthscale, Learned):
-            lengthscale = lengthscale._repeated(lengthscale.initial)
+            lengthscale = lengthscale.repeated(lengthscale.initial)
         data = defaults.data
         size = jnp.sum(statistics.root_mean_square(data.x / lengthscale, data.mask) ** 2)
         slope = defaults.with_variance_times(1 / statistics.nonzero(size)).variance

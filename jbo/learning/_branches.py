@@ -12,7 +12,7 @@ from jbo._core.learned import Learned
 from jbo._core.pytree import static
 from jbo.kernels import Kernel, Matern52
 from jbo.priors import Normal
-from jbo.spaces._conditional import Conditional
+from jbo.spaces._space import Space
 
 _LOG_SCALE_STD = 0.5
 
@@ -41,10 +41,10 @@ class Scaled(Kernel):
         return self._scale(x)[:, None] * draws
 
 
-def branch_kernel(space: Conditional) -> Kernel:
+def branch_kernel(space: Space) -> Kernel:
     """With one variance, a branch that varies widely is written off after a few bad trials."""
     owners = np.repeat(np.arange(space.dim), space.widths)
-    columns = np.flatnonzero(np.isin(owners, space.roots))
+    columns = np.flatnonzero(np.isin(owners, space.conditions.roots))
     centres = tuple(space.parameter(owner).centre for owner in owners[columns])
     slopes = Learned(np.zeros(len(columns)), prior=Normal(0.0, _LOG_SCALE_STD), positive=False)
     return Matern52() * Scaled(slopes, tuple(columns.tolist()), centres)

@@ -6,6 +6,7 @@ and its average over fantasies is the Monte Carlo acquisition with one dimension
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -18,16 +19,6 @@ from jbo._core.pytree import Pytree, take
 from jbo._core.special import safe_sqrt
 from jbo.models import Model, Posterior
 from jbo.warps._base import Bijection
-
-
-def warped(data: Dataset, y: Array, log_slope: Array) -> Dataset:
-    """The data as the model sees them. To first order, noise is stretched by the warp's slope."""
-    told = jnp.sign(data.noise_variance)  # the logarithm of none would spoil a derivative
-    noise = jnp.exp(jnp.log(data.noise_variance + (1 - told)) + 2 * told * log_slope) * told
-    if data.gradient is not None:
-        slope = jnp.exp(log_slope)[:, None]
-        data = data.replace(gradient=jnp.where(data.gradient_mask, slope * data.gradient, 0))
-    return data.replace(y=jnp.where(data.mask, y, 0), noise_variance=noise)
 
 
 class Fantasies(Pytree):
@@ -51,92 +42,92 @@ class FittedModel(Pytree, kw_only=True):
     """The deviation of the warped gains."""
     ok: Array
     """Whether the evidence, its gradient and the posterior were finite."""
-    _of_gains: Model  # `prior`, whose mean is in the user's sign, turned to the gains'
-    _bijection: Bijection
-    _sign: Array
-    _worst: Array  # the gain that a failure is given
-    _warped_worst: Array
-    _told_noise: Array | None  # (rows,), warped; not kept while streaming
-    _fantasies: Fantasies | None = None
+    of_gains: Model  # `prior`, whose mean is in the user's sign, turned to the gains'
+    bijection: Bijection
+    sign: Array
+    worst: Array  # the gain that a failure is given
+    warped_worst: Array
+    told_noise: Array | None  # (rows,), warped; not kept while streaming
+    fantasies: Fantasies | None = None
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """Warped gains at `x` (n, D): mean (fantasies, n, columns) and deviation (n, columns)."""
-        return self._map(lambda one: one._predict(x))
+        return self.over_columns(partial(FittedModel.moments, x=x))
 
     def warp(self, values: Any) -> Array:
         """From values (..., columns) in the user's units to warped gains."""
-        return self._bijection.forward(self._sign * jnp.asarray(values))[0]
+        return self.bijection.forward(self.sign * jnp.asarray(values))[0]
 
     def unwarp(self, gains: Array) -> Array:
         """From warped gains (..., columns) to values in the user's units."""
-        return self._sign * self._bijection.inverse(gains)
+        return self.sign * self.bijection.inverse(gains)
 
-    def _map(self, function: Callable[..., Any], *stacks: Any) -> Any:
-        """`function` of each column, stacked on a last axis. One compiles as a plain call."""
-        if self._sign.ndim:
+    def over_columns(self, function: Callable[..., Any], *stacks: Any) -> Any:
+        """Internal: `function` of each column, on a last axis. One is a plain call."""
+        if self.sign.ndim:
             stacked = per_column(function, self, *stacks)
             return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), stacked)
         return jax.tree.map(lambda leaf: leaf[..., None], function(self, *take(stacks, 0)))
 
-    def _column(self, index: Any) -> Self:
-        return take(self, index) if self._sign.ndim else self
+    def column(self, index: Any) -> Self:
+        return take(self, index) if self.sign.ndim else self
 
-    def _as_seen(self, column: Any, x: Array) -> Dataset:
-        data = column.data(x, self._worst)
-        return warped(data, *self._bijection.forward(data.y))
+    def as_seen(self, column: Any, x: Array) -> Dataset:
+        data = column.data(x, self.worst)
+        return data.warped(*self.bijection.forward(data.y))
 
-    def _given(self, x: Array, mask: Array, normals: Array) -> Self:
-        """With more fantasies. The root is triangular, so the earlier ones keep their values."""
-        if self._sign.ndim:
-            return per_column(lambda one, z: one._given(x, mask, z[None]), self, normals)
+    def given(self, x: Array, mask: Array, normals: Array) -> Self:
+        """Internal: with more fantasies. The root is triangular, so earlier ones stay the same."""
+        if self.sign.ndim:
+            return per_column(lambda one, z: one.given(x, mask, z[None]), self, normals)
         normals = normals[0]
-        if (old := self._fantasies) is not None:
+        if (old := self.fantasies) is not None:
             pairs = (old.x, x), (old.mask, mask), (old.normals, normals)
             x, mask, normals = map(jnp.concatenate, pairs)
         covariance = self.posterior.covariance(x, x)
         covariance = jnp.where(mask[:, None] & mask, covariance, jnp.eye(len(x)))
-        scale = jnp.where(mask, row_scale(self.posterior._rounding_scale(x)), 1)
-        return self.replace(_fantasies=Fantasies(x, mask, normals, cholesky(covariance, scale)[0]))
+        scale = jnp.where(mask, row_scale(self.posterior.rounding_scale(x)), 1)
+        return self.replace(fantasies=Fantasies(x, mask, normals, cholesky(covariance, scale)[0]))
 
-    def _fantasy_values(self) -> Array:
-        given: Any = self._fantasies
+    def fantasy_values(self) -> Array:
+        given: Any = self.fantasies
         return self.posterior.moments(given.x)[0] + dot(given.root, given.normals).T
 
     def _weights(self, x: Array) -> Array:
         """(a, n): of each fantasy's normals, in the values at `x`."""
-        given: Any = self._fantasies
+        given: Any = self.fantasies
         cross = (self.posterior.covariance(x, given.x) * given.mask).T
         return (
             solve_lower(given.root, cross) if given.inverse is None else dot(given.inverse, cross)
         )
 
-    def _inverted(self) -> Self:
-        """For many small predictions, and no more data or fantasies."""
-        if given := self._fantasies:
+    def inverted(self) -> Self:
+        """Internal: for many small predictions, and no more data or fantasies."""
+        if given := self.fantasies:
             given = given.replace(inverse=solve_lower(given.root, jnp.eye(len(given.root))))
-        return self.replace(posterior=self.posterior._inverted(), _fantasies=given)
+        return self.replace(posterior=self.posterior.inverted(), fantasies=given)
 
-    def _covariance(self, a: Array, b: Array) -> Array:
-        """Given the fantasies."""
+    def covariance(self, a: Array, b: Array) -> Array:
+        """Internal: given the fantasies."""
         covariance = self.posterior.covariance(a, b)
-        if self._fantasies is None:
+        if self.fantasies is None:
             return covariance
         return covariance - dot(self._weights(a).T, self._weights(b))
 
-    def _predict(self, x: Array) -> tuple[Array, Array]:
+    def moments(self, x: Array) -> tuple[Array, Array]:
         mean, variance = self.posterior.moments(x)
-        if (given := self._fantasies) is None:
+        if (given := self.fantasies) is None:
             mean = mean[None]
         else:
             weights = self._weights(x)
             mean, variance = mean + dot(given.normals.T, weights), variance - jnp.sum(weights**2, 0)
         # A variance within rounding error of zero is only known to be that small.
-        floor = jnp.finfo(x.dtype).eps * self.posterior._rounding_scale(x)
+        floor = jnp.finfo(x.dtype).eps * self.posterior.rounding_scale(x)
         return mean, safe_sqrt(jnp.maximum(variance, floor))
 
 
 def per_column(function: Callable[..., Any], model: FittedModel, *rest: Any) -> Any:
     """In turn, since two batches of solves at once can deadlock jaxlib's CPU pool."""
-    if not model._sign.ndim:
+    if not model.sign.ndim:
         return function(model, *rest)
     return lax.map(lambda column: function(*column), (model, *rest))

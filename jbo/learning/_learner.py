@@ -13,15 +13,15 @@ from jbo._core.coordinates import Coordinates
 from jbo._core.learned import check_starts, is_learned, unfitted
 from jbo._core.pytree import Pytree, select, take
 from jbo._core.sizes import smallest_fit
+from jbo._core.solver import bfgs
 from jbo._core.special import greatest
 from jbo.kernels import Matern52
 from jbo.learning._branches import branch_kernel
 from jbo.learning._defaults import loop_defaults
-from jbo.learning._fitted import FittedModel, per_column, warped
-from jbo.learning._levels import across_levels
+from jbo.learning._fitted import FittedModel, per_column
+from jbo.learning._hooks import Draft
 from jbo.learning._models import Models
-from jbo.learning._observations import CONSTRAINT, OBJECTIVE, Column, Observations
-from jbo.learning._past import Past
+from jbo.learning._observations import CONSTRAINT, OBJECTIVE, Observations, Output
 from jbo.learning._thinning import MOST_ROWS, thinned
 from jbo.means import Dome
 from jbo.models import BayesianLinear, FullyBayesian, GaussianProcess, Model
@@ -29,11 +29,10 @@ from jbo.models._base import check_gradients
 from jbo.models._chain import advance, blank_chain
 from jbo.models._evidence import Loss
 from jbo.models._reflected import Reflected
-from jbo.spaces._conditional import Conditional
 from jbo.warps import Fenced, Power, Standardize
 from jbo.warps._base import Warp
 
-_STEPS, _FIRST_STEPS = 6, 20
+_STEPS, _FIRST_STEPS, _ALL_STEPS = 6, 20, 50
 _NOISIER = 5.0  # in the logarithm: from the default's start to 0.3 of the values' variance
 # In log evidence. A search that is quick to read ripples as noise stops resolving them.
 _MARGIN = 30.0
@@ -72,7 +71,6 @@ class Learner(Pytree, kw_only=True):
 
     model: Model | None = None
     warp: Warp | None = None
-    _past: Past | None = None
 
     def __post_init__(self) -> None:
         check_type(self.model, Model, "model", optional=True)
@@ -82,14 +80,12 @@ class Learner(Pytree, kw_only=True):
     def init(self, observations: Observations) -> Any:
         """The first memory for `fit`, to be kept in a strategy's."""
         model, count = self._parts(observations)[0], len(observations.roles)
-        model._check_rows(len(observations.x))
-        if self._past and observations.roles.count(OBJECTIVE) > 1:
-            raise ValueError("a pretrained strategy does not support several objectives")
-        one_row = jax.eval_shape(lambda: observations._with_rows(lambda rows: rows[:1]))
+        model.check_rows(len(observations.x))
+        one_row = jax.eval_shape(lambda: observations.with_rows(lambda rows: rows[:1]))
 
         def coordinates(seen: Observations) -> tuple[Array, Array]:
-            loss = self._loss(seen, seen._columns(0))[0]
-            if seen.gradients is not None:  # to refuse Matern12 now, not after the design
+            loss, data, *_ = self._loss(seen, seen.outputs(0))
+            if data.width > 1:  # to refuse Matern12 now, not after the design
                 loss(jnp.zeros(loss.size))
             return jnp.zeros(loss.size), jnp.zeros(Coordinates(loss.parts[0]).size)
 
@@ -119,7 +115,7 @@ class Learner(Pytree, kw_only=True):
             due = (changed > _STREAMING_CHANGE * kept) | jnp.any(memory.streamed_rows & ~finished)
             effort = jnp.where(kept > _SETTLED, _STEPS, _FIRST_STEPS)
             memory = self._stream(observations, memory, finished, due, effort)
-            return Models._of(observations, memory.streamed), memory
+            return Models.of(self, observations, memory.streamed), memory
         patience = jnp.maximum(_CHANGE * kept, jnp.minimum(_EARLY_CHANGE * kept, 2))
         due = (changed > patience) | (steps is not None)
         usual = _STEPS + 1  # one is the noisy start's
@@ -129,8 +125,13 @@ class Learner(Pytree, kw_only=True):
             observations = thinned(observations, most_rows)
         columns, start = self._fit_all(observations, memory.start, budget, steps is not None)
         fitted = jnp.where(due, finished, memory.fitted_rows)
-        models = Models._of(observations, columns).replace(_most_rows=most_rows)
+        models = Models.of(self, observations, columns).replace(most_rows=most_rows)
         return models, memory.replace(start=start, fitted_rows=fitted)
+
+    def converged(self, observations: Observations, memory: Any = None) -> Models:
+        """The models of every row, fitted to the end: from `memory`, or else from the priors."""
+        memory = self.init(observations) if memory is None else memory
+        return self.fit(observations, memory, steps=_ALL_STEPS)[0].over(observations)
 
     def _stream(
         self, observations: Observations, memory: Memory, finished: Array, due: Array, steps: Array
@@ -138,24 +139,24 @@ class Learner(Pytree, kw_only=True):
         def refit(count: int) -> Memory:
             if count == 0:
                 return memory
-            first = observations._with_rows(lambda rows: rows[:count])
+            first = observations.with_rows(lambda rows: rows[:count])
             columns, start = self._fit_all(first, memory.start, steps)
             return select(due, Memory(start, finished, columns, finished), memory)
 
         def take_in(memory: Any) -> Memory:
             row = jnp.argmax(finished & ~memory.streamed_rows)
-            new = observations._with_rows(lambda rows: rows[row][None])
+            new = observations.with_rows(lambda rows: rows[row][None])
 
-            def updated(one: FittedModel, column: Column) -> FittedModel:
-                posterior = one.posterior.update(one._as_seen(column, new._space.embed(new.x)))
+            def updated(one: FittedModel, column: Output) -> FittedModel:
+                posterior = one.posterior.update(one.as_seen(column, new.space.embed(new.x)))
                 return one.replace(posterior=posterior, ok=one.ok & posterior.ok)
 
-            streamed = per_column(updated, memory.streamed, new._columns(new._index()))
+            streamed = per_column(updated, memory.streamed, new.outputs(new.index_of()))
             rows = memory.streamed_rows.at[row].set(True)
             return memory.replace(streamed=streamed, streamed_rows=rows)
 
         used = jnp.max(finished * jnp.arange(1, len(finished) + 1), initial=1)
-        refitted = smallest_fit((0, *observations._sizes.rare_rows), due * used, refit)
+        refitted = smallest_fit((0, *observations.sizes.rare_rows), due * used, refit)
 
         def is_behind(memory: Any) -> Array:
             return jnp.any(finished & ~memory.streamed_rows)
@@ -163,54 +164,51 @@ class Learner(Pytree, kw_only=True):
         return bounded.while_loop(is_behind, take_in, refitted, len(finished))
 
     def _parts(self, observations: Observations) -> tuple[Model, Warp]:
-        space = observations._space
-        kernel = branch_kernel(space) if isinstance(space, Conditional) else Matern52()
+        space = observations.space
+        kernel = branch_kernel(space) if space.conditions else Matern52()
         # Fronts often run along the faces, and a nonlinear warp would distort a hypervolume.
-        if several := observations.roles.count(OBJECTIVE) > 1:
-            warp: Warp = Fenced(Standardize())
-        else:
-            warp = (
-                Fenced(Power(), objectives=False) if CONSTRAINT in observations.roles else Power()
-            )
-        if space.fidelity is None:
-            model = GaussianProcess(kernel=kernel, mean=None if several else Dome())
-        else:
-            model = across_levels(space, kernel, dome=not several)
-        return self.model or model, self.warp or warp
+        several = observations.roles.count(OBJECTIVE) > 1
+        model = self.model or GaussianProcess(kernel=kernel, mean=None if several else Dome())
+        has_evidence = type(model).log_evidence is not Model.log_evidence  # to learn a power by
+        warp: Warp = Power() if has_evidence and not several else Standardize()
+        if several or CONSTRAINT in observations.roles:
+            warp = Fenced(warp, objectives=several)
+        return model, self.warp or warp
 
     def _fit_all(
         self, seen: Observations, start: Any, steps: Any, thorough: bool = False
     ) -> tuple[FittedModel, Any]:
-        columns = seen._columns(seen._index())
+        columns = seen.outputs(seen.index_of())
         fit = partial(self._fit_one, seen, steps=steps, thorough=thorough)
         if len(seen.roles) == 1:
             return fit(columns, start)
         return lax.map(lambda pair: fit(*pair), (columns, start))
 
-    def _loss(self, observations: Observations, column: Column) -> tuple[Loss, Any, Array, Array]:
-        (model, warp), space = self._parts(observations), observations._space
+    def _loss(self, observations: Observations, column: Output) -> tuple[Loss, Any, Array, Array]:
+        (model, warp), space = self._parts(observations), observations.space
         model = model.model if _is_to_sample(model) else model
         worst, best = statistics.extremes(column.gains, column.told)
         data, varied = column.data(space.embed(observations.x), worst), best > worst
-        defaults_at = partial(loop_defaults, data, space, column.sign, varied, warp._keeps_units)
-        if past := self._past:
-            filled = past.inform(model, defaults_at, column)
-        else:
-            filled = model.with_defaults(defaults_at())
+        defaults = loop_defaults(data, space, column.sign, varied, warp.keeps_units)
+        draft = Draft(model, self.model is None, defaults, column, observations)
+        draft = observations.plugins.draft(draft)
+        draft = observations.plugins.prior(
+            draft._replace(model=draft.model.with_defaults(draft.defaults))
+        )
         check_gradients(data, model.uses_gradients, model)
-        readings = data.mask if data.gradient is None else data.mask + data.gradient_mask.sum(1)
+        readings = data.num_readings
 
         def log_evidence(parts: Any) -> Array:
             _, y, log_slope = parts[1]()
             of_gains = _of_gains(parts[0], warp, column.sign)
-            evidence = of_gains.log_evidence(warped(data, y, log_slope))
+            evidence = of_gains.log_evidence(data.warped(y, log_slope))
             return evidence + jnp.sum(readings * log_slope)
 
-        located = warp._locate(data.y, column.told, data.mask, column.is_constraint)
-        return Loss((filled, located), log_evidence), data, worst, varied
+        located = warp.locate(data.y, column.told, data.mask, column.is_constraint)
+        return Loss((draft.model, located), log_evidence), data, worst, varied
 
     def _fit_one(
-        self, observations: Observations, column: Column, start: Any, steps: Any, thorough: bool
+        self, observations: Observations, column: Output, start: Any, steps: Any, thorough: bool
     ) -> tuple[FittedModel, Any]:
         loss, data, worst, varied = self._loss(observations, column)
         model, warp = self._parts(observations)
@@ -219,7 +217,13 @@ class Learner(Pytree, kw_only=True):
             most = steps if isinstance(steps, int) else _FIRST_STEPS
             steps *= varied  # equal values teach nothing
             search = partial(
-                loss.minimize, steps=steps, most_steps=most, first_step=0.5, tolerance=0.05
+                bfgs,
+                loss,
+                bounds=loss.search_box(),
+                steps=steps,
+                most_steps=most,
+                first_step=0.5,
+                tolerance=0.05,
             )
             rival = None if model.streams else _noisy_start(loss)
             if thorough and rival is not None:  # the better start need not have the better end
@@ -234,24 +238,24 @@ class Learner(Pytree, kw_only=True):
         if _is_to_sample(model):
             # The warp is held at its best fit, so that every sample scores the same gains.
             own = Loss(loss.parts[0], lambda one: loss.log_evidence((one, located)))
-            key = jax.random.fold_in(observations._key, _CHAIN_STREAM)
+            key = jax.random.fold_in(observations.key, _CHAIN_STREAM)
             chain = advance(own, start[2], start[0][: own.size], key, steps > 0)
-            prior, start = model._at(own, chain.draws), (*start[:2], chain)
+            prior, start = model.at_draws(own, chain.draws), (*start[:2], chain)
         bijection, y, log_slope = located()
-        of_gains, seen = _of_gains(prior, warp, column.sign), warped(data, y, log_slope)
+        of_gains, seen = _of_gains(prior, warp, column.sign), data.warped(y, log_slope)
         posterior = of_gains.condition(seen)
-        spread = statistics.centre_and_scale(y, data.mask)[1] if warp._keeps_units else jnp.ones(())
+        spread = statistics.centre_and_scale(y, data.mask)[1] if warp.keeps_units else jnp.ones(())
         return FittedModel(
             prior=prior,
             posterior=posterior,
             spread=spread,
             ok=jnp.asarray(ok & posterior.ok),
-            _of_gains=of_gains,
-            _bijection=bijection,
-            _sign=column.sign,
-            _worst=worst,
-            _warped_worst=-greatest(-y),
-            _told_noise=None if prior.streams else seen.noise_variance,
+            of_gains=of_gains,
+            bijection=bijection,
+            sign=column.sign,
+            worst=worst,
+            warped_worst=-greatest(-y),
+            told_noise=None if prior.streams else seen.noise_variance,
         ), start
 
 
@@ -268,6 +272,6 @@ def _is_to_sample(model: Model) -> TypeGuard[FullyBayesian]:
 def _of_gains(model: Model, warp: Warp, sign: Array) -> Model:
     """A model's mean is in the user's sign. Only our own can be negated."""
     if isinstance(model, FullyBayesian):
-        return model._mapped(lambda one: _of_gains(one, warp, sign))
+        return model.mapped(lambda one: _of_gains(one, warp, sign))
     is_ours = type(model).condition in (GaussianProcess.condition, BayesianLinear.condition)
-    return Reflected(model, sign) if warp._keeps_units and not is_ours else model._times(sign)
+    return Reflected(model, sign) if warp.keeps_units and not is_ours else model.signed_by(sign)

@@ -16,8 +16,8 @@ from jbo.spaces._space import Space
 OBJECTIVE, CONSTRAINT = "objective", "constraint"
 
 
-class Column(Pytree):
-    """One output. Several are stacked on a leading axis."""
+class Output(Pytree):
+    """One column. Several are stacked on a leading axis."""
 
     gains: Array
     noise_variance: Array
@@ -62,10 +62,11 @@ class Observations(Pytree, kw_only=True):
     """(rows, columns, d): those of the gains; `None` until one is told."""
     gradient_mask: Any = None
     """Which of their entries are known."""
-    _signs: Array
-    _key: Array
-    _space: Space
-    _sizes: Sizes
+    signs: Array
+    key: Array
+    space: Space
+    sizes: Sizes
+    plugins: Any  # the context's
 
     def with_columns(self, role: str, values: Any) -> Self:
         """With `values` (rows,) or (rows, k) too, where they are finite and the trial is done."""
@@ -83,29 +84,29 @@ class Observations(Pytree, kw_only=True):
             gradients=more_columns(self.gradients, count),
             gradient_mask=more_columns(self.gradient_mask, count),
             mask=jnp.hstack([self.mask, mask]),
-            _signs=jnp.append(self._signs, jnp.ones(count)),
+            signs=jnp.append(self.signs, jnp.ones(count)),
         )
 
-    def _index(self, role: str | None = None) -> Any:
-        """Of the role's columns, or of all. One column has no axis, so that it compiles small."""
-        span = slice(0, len(self.roles)) if role is None else self._span(role)
+    def index_of(self, role: str | None = None) -> Any:
+        """Internal: the role's columns, or all. One has no axis, so that it compiles small."""
+        span = slice(0, len(self.roles)) if role is None else self.span(role)
         return span if span.stop - span.start > 1 else span.start
 
-    def _span(self, role: str) -> slice:
+    def span(self, role: str) -> slice:
         start = self.roles.index(role) if role in self.roles else 0
         return slice(start, start + self.roles.count(role))
 
-    def _with_rows(self, change: Any) -> Self:
+    def with_rows(self, change: Any) -> Self:
         names = "x", "gains", "noise_variance", "mask", "failed", "gradients", "gradient_mask"
         return self.replace(**jax.tree.map(change, {name: getattr(self, name) for name in names}))
 
-    def _columns(self, index: Any) -> Column:
+    def outputs(self, index: Any) -> Output:
         roles = jnp.asarray(np.array(self.roles)[:, None] == [OBJECTIVE, CONSTRAINT])[index]
         gains, noise, told = (a.T[index] for a in (self.gains, self.noise_variance, self.mask))
         mask = told | (self.failed & roles[..., :1])
         gradient = known = None
         if self.gradients is not None:
-            owners = np.repeat(np.arange(self._space.dim), self._space.widths)
+            owners = np.repeat(np.arange(self.space.dim), self.space.widths)
             both = self.gradients, self.gradient_mask & self.mask[..., None]
             gradient, known = (a.swapaxes(0, 1)[index][..., owners] for a in both)
-        return Column(gains, noise, told, mask, self._signs[index], roles[..., 1], gradient, known)
+        return Output(gains, noise, told, mask, self.signs[index], roles[..., 1], gradient, known)

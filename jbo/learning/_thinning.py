@@ -16,7 +16,7 @@ def thinned(seen: Observations, size: int) -> Observations:
 
     So the model stays sharp where it matters, learns from each new result, and has no blind spot.
     """
-    inputs, rows = lax.stop_gradient(seen._space.embed(seen.x)), jnp.arange(len(seen.x))
+    inputs, rows = lax.stop_gradient(seen.space.embed(seen.x)), jnp.arange(len(seen.x))
     finished = seen.mask.any(axis=1) | seen.failed
     best = lax.top_k(-_rank(seen), size // 4)[1]
     latest = lax.top_k(jnp.where(finished, rows, -1), size // 8)[1]
@@ -29,11 +29,11 @@ def thinned(seen: Observations, size: int) -> Observations:
 
     gaps = jnp.where(finished, jnp.finfo(inputs.dtype).max, -1)  # and -2, once a row is kept
     kept = jnp.sort(control.scan(keep, gaps, rows[:size])[1])
-    return seen._with_rows(lambda column: column[kept])
+    return seen.with_rows(lambda column: column[kept])
 
 
 def _rank(seen: Observations) -> Array:
     """By how many feasible results beat it. The infeasible come after all those."""
-    gains, done = seen.gains[:, seen._span(OBJECTIVE)], seen.mask[:, 0]
-    feasible = is_feasible(-seen.gains[:, seen._span(CONSTRAINT)], done)
+    gains, done = seen.gains[:, seen.span(OBJECTIVE)], seen.mask[:, 0]
+    feasible = is_feasible(-seen.gains[:, seen.span(CONSTRAINT)], done)
     return times_beaten(gains, feasible) + len(gains) * ~feasible + len(gains) * ~done

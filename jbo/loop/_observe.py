@@ -12,14 +12,20 @@ from jbo._core.checks import is_concrete
 from jbo._core.compilation import program
 from jbo._core.modes import with_blanks
 from jbo._core.pytree import take
-from jbo.loop._ask_tell import admitting, append, as_rows, record, settled, write
-from jbo.loop._context import region_of
-from jbo.loop._faults import Fault
-from jbo.loop._records import Outcome, unfinished_in
-from jbo.loop._state import State, check_state, flagged, unit_of, with_outside
-from jbo.spaces._judging import judged, refuse
+from jbo.loop._ask_tell import append, record
+from jbo.loop._faults import settled
+from jbo.loop._history import unfinished_in
+from jbo.loop._init import with_columns
+from jbo.loop._state import Fault, State, check_state
+from jbo.rows._columns import Held
+from jbo.rows._outcome import read_outcome
+from jbo.rows._rows import OUTSIDE
+from jbo.spaces import Region
+from jbo.spaces._judging import admitted
+from jbo.spaces._reading import read
+from jbo.spaces._space import Space
 
-_HINT = ". With allow_outside=True the model learns from it, but it can never be the best"
+_FARTHEST = 1e3  # widths of a range; no model tells farther points apart
 
 
 @with_blanks
@@ -35,49 +41,22 @@ def observe(state: State, x: Any, outcome: Any, *, allow_outside: bool = False) 
     [0.25]
     """
     check_state(state)
-    return observe_rows(state, x, outcome, unfinished_in(x, state.space.names), allow_outside)
+    space, unfinished = state.space, unfinished_in(x, state.space.names)
+    x, shape = as_rows(space, read(space, x))
+    held = read_outcome(outcome, state.schema, shape)
+    x, outside, kept = admitted(space, x, allow_outside=allow_outside, alone=not shape)
+    is_open = bool(allow_outside) and not (is_concrete(outside) and not outside.any())
+    after = with_columns(state, [*held, *[OUTSIDE] * is_open])
+    if is_open:
+        after = after.replace(rows=after.rows.replace(x=jax.tree.map(_holding, after.rows.x, x)))
+    return settled(_observe(after, x, held, unfinished, outside, kept), state)
 
 
-def observe_rows(
-    state: State, x: Any, outcome: Any, unfinished: np.ndarray | None, allow_outside: bool
-) -> State:
-    x = state.space.read(x)
-    shape = jax.tree.leaves(x)[0].shape[: None if isinstance(x, dict) else -1]
-    if len(shape) > 1:
+def as_rows(space: Space, x: Any) -> tuple[Any, tuple[int, ...]]:
+    """One point or several, as (n, ...), and which it was: () or (n,)."""
+    if len(shape := space.layout.batch_of(x)) > 1:
         raise ValueError(f"x must be one point or a list of points, not an array {shape} of them")
-    outcome = as_rows(state, outcome, shape)
-    after, x, outside, kept = _admitted(
-        state, x if shape else take(x, None), allow_outside, not shape
-    )
-    return settled(
-        _observe(admitting(after, outcome), x, outcome, unfinished, outside, kept), state
-    )
-
-
-def move(state: State, ids: Array, x: Any, allow_outside: bool) -> State:
-    """The trials `ids` (n,), at other points (n, ...)."""
-    after, x, outside, _ = _admitted(state, state.space.read(x), allow_outside, len(ids) == 1)
-    return settled(_move(after, ids, x, outside), state)
-
-
-def _admitted(
-    state: State, x: Any, allow_outside: bool, alone: bool
-) -> tuple[State, Any, Any, Array]:
-    """A state that can hold `x`; `x`; which points are outside, if any; and which to keep."""
-    conformed, outside, unplaced = judged(state.space, x)
-    refused = unplaced if allow_outside else outside
-    refuse(state.space, x, unplaced, alone=alone)
-    refuse(state.space, x, refused, _HINT, alone=alone)
-    outside, kept = outside.any(axis=1), ~refused.any(axis=1)
-    if not allow_outside or (is_concrete(outside) and not outside.any()):
-        return state, conformed, None, kept
-    columns = jax.tree.map(_holding, state.table.x, conformed)
-    return (
-        with_outside(state.replace(table=state.table.replace(x=columns))),
-        conformed,
-        outside,
-        kept,
-    )
+    return x if shape else take(x, None), shape
 
 
 def _holding(column: Array, new: Array) -> Array:
@@ -88,50 +67,30 @@ def _holding(column: Array, new: Array) -> Array:
 
 @program()
 def _observe(
-    state: State, x: Any, outcome: Outcome, unfinished: Any, outside: Any, kept: Array
+    state: State, x: Any, held: Held, unfinished: Any, outside: Array, kept: Array
 ) -> State:
-    x = jax.tree.map(lambda new, column: new.astype(column.dtype), x, state.table.x)
-    ids = state.num_trials + jnp.cumsum(kept, dtype=np.int32) - 1
-    state = replay(
-        flagged(state, Fault.OUTSIDE, ~kept), x, outcome, unfinished, kept, True, outside
-    )
-    return state if outside is None else _placed(state, jnp.where(kept, ids, -1), x, outside)
-
-
-@program()
-def _move(state: State, ids: Array, x: Any, outside: Any) -> State:
-    region = region_of(state)
-    region = region.replace(_tried=region._tried.at[ids].set(False))
-    state = write(state, ids, x=x, code=region._identify(state.space.encode(x), outside))
-    return _placed(state, ids, x, jnp.zeros(len(ids), bool) if outside is None else outside)
-
-
-def _placed(state: State, ids: Array, x: Any, outside: Array) -> State:
-    if state.table.outside is None:
-        return write(state, ids, unit=state.space.encode(x))
-    return write(state, ids, unit=unit_of(state.space, x, outside), outside=outside)
-
-
-@program(5)
-def replay(
-    state: State,
-    x: Any,
-    outcome: Outcome,
-    unfinished: Any,
-    wanted: Array,
-    rekey: bool,
-    outside: Any = None,
-) -> State:
-    """Add the `wanted` points, and tell them. One with no value takes its `unfinished` status."""
-    code = region_of(state)._identify(state.space.encode(x), outside)
-    if rekey:  # they may have come from this very key, in a search that must not be repeated
-        key, _ = control.scan(
-            lambda key, c: (jax.random.fold_in(key, c), None), state.keys[1], code
-        )
-        state = state.replace(keys=state.keys.at[1].set(key))
-    state, ids = append(state, x, code, wanted)
-    state = record(state, ids, outcome)
+    """A point with no value takes its `unfinished` status."""
+    x = jax.tree.map(lambda new, column: new.astype(column.dtype), x, state.rows.x)
+    place = {} if state.rows.outside is None else {"outside": outside}
+    unit = unit_of(state.space, x, place.get("outside"))
+    code = Region.whole(state.space, state.rows.code, state.rows.tried).identify(unit, ~outside)
+    state = state.flagged(Fault.OUTSIDE, ~kept).replace(keys=rekeyed(state.keys, code))
+    state, ids = append(state, kept, x=x, unit=unit, code=code, **place)
+    state = record(state, ids, held)
     if unfinished is None:
         return state
-    waiting = (unfinished > 0) & jnp.isnan(outcome.value).all(axis=1)
-    return write(state, jnp.where(waiting, ids, -1), status=unfinished)
+    waiting = (unfinished > 0) & jnp.isnan(held["value"]).all(axis=1)
+    return state.replace(rows=state.rows.written(jnp.where(waiting, ids, -1), status=unfinished))
+
+
+def rekeyed(keys: Array, codes: Array) -> Array:
+    """Observed points may have come from this very key, in a search that must not be repeated."""
+    key, _ = control.scan(lambda key, code: (jax.random.fold_in(key, code), None), keys[1], codes)
+    return keys.at[1].set(key)
+
+
+def unit_of(space: Space, x: Any, outside: Array | None) -> Array:
+    if outside is None:
+        return space.encode(x)
+    far = jnp.clip(space.locate(x), -_FARTHEST, _FARTHEST)
+    return jnp.where(outside[:, None], far, space.encode(x))

@@ -13,13 +13,11 @@ from jbo._core.compilation import program
 from jbo._core.devices import cpu
 from jbo._core.modes import with_blanks
 from jbo._core.pytree import Pytree, take
-from jbo._core.statistics import is_feasible
-from jbo.loop._context import signs_of
-from jbo.loop._gradients import as_told
-from jbo.loop._records import History, Status, blanked
-from jbo.loop._state import State, costs_of, reported
-from jbo.spaces._conditional import Conditional
-from jbo.spaces._named import labelled
+from jbo.loop._faults import reported
+from jbo.loop._history import History
+from jbo.loop._state import State
+from jbo.rows._columns import COLUMNS
+from jbo.rows._rows import blanked
 
 _MAX_HYPERVOLUME_WORK = 10**10
 
@@ -119,47 +117,36 @@ def result(state: State) -> Result:
     check_type(state, State, "state")
     found = _result(state)
     # The compiled function may have been traced with other objects that print the same.
-    history = found.history.replace(_choices=labelled(state.space))
+    history = found.history.replace(_choices=state.space.labelled)
     return found.replace(history=history, state=reported(state))
 
 
-def feasible_rows(state: State) -> Array:
-    """With a fidelity, only those at the highest level that any of them has."""
-    table, space = state.table, state.space
-    feasible = is_feasible(table.constraints, table.status == Status.DONE, table.outside)
-    if space.fidelity is None:
-        return feasible
-    level = table.x[space.names[space.fidelity]]
-    return feasible & (level == jnp.max(level, initial=0, where=feasible))
-
-
-def _active(space: Conditional, x: Any) -> dict[str, Array]:
-    return dict(zip(space.names, space.active(x).T, strict=True))
+def contenders_in(state: State) -> Array:
+    """The trials that may be the best."""
+    return state.space.contenders(state.rows.x, state.rows.feasible)
 
 
 @program()
 def _result(state: State) -> Result:
     if state.num_trials.ndim:
         return jax.vmap(_result)(state)
-    table, space, feasible, signs = state.table, state.space, feasible_rows(state), signs_of(state)
-    gains, found = jnp.where(feasible[:, None], signs * table.value, -jnp.inf), feasible.any()
-    ok, told = state.faults == 0, (table.status == Status.DONE) | (table.status == Status.FAILED)
-    objectives = 0 if len(signs) == 1 else slice(None)
+    rows, space, feasible, signs = state.rows, state.space, contenders_in(state), state.signs
+    gains, found = (
+        jnp.where(feasible[:, None], signs * rows.told["value"], -jnp.inf),
+        feasible.any(),
+    )
+    ok, shown = state.faults == 0, {name: c.shown(rows, space) for name, c in COLUMNS.items()}
     history = History(
+        **{name: shown.pop(name) for name, column in COLUMNS.items() if column.is_required},
+        others={name: column for name, column in shown.items() if column is not None},
         id=jnp.arange(state.capacity, dtype=np.int32),
-        x=table.x,
-        value=blanked(table.value[:, objectives], told),
-        status=table.status,
-        constraints=blanked(table.constraints, told),
-        noise_variance=table.noise_variance[:, objectives],
-        aux=blanked(table.aux, told),
-        index=table.code if space.has_rows else None,
-        gradient=None if table.gradient is None else as_told(space, table),
-        outside=table.outside,
-        _cost=None if table.cost is None and space.fidelity is None else costs_of(state),
-        _active=_active(space, table.x) if isinstance(space, Conditional) else None,
+        x=rows.x,
+        status=rows.status,
+        index=rows.code if space.has_rows else None,
+        outside=rows.outside,
+        active=space.active(rows.x) if space.conditions else None,
         _choices={},
-        _columns=getattr(space, "columns", None),
+        _layout=space.layout,
     )
     if len(signs) > 1:
         history = history.replace(pareto=pareto.non_dominated(gains))
@@ -167,7 +154,7 @@ def _result(state: State) -> Result:
     row, record = jnp.argmax(gains[:, 0]), lax.cummax(gains[:, 0])
     best_so_far = jnp.where(record > -jnp.inf, signs[0] * record, jnp.nan)
     best = {
-        "x": blanked(take(table.x, row), found),
+        "x": blanked(take(rows.x, row), found),
         "value": best_so_far[-1],
         "best_so_far": best_so_far,
         "index": None if history.index is None else jnp.where(found, history.index[row], -1),

@@ -11,34 +11,30 @@ from jax import Array
 
 from jbo._core import control
 from jbo._core.checks import as_count, as_setting, is_concrete
-from jbo._core.compilation import is_long, is_outermost_on_cpu, program
+from jbo._core.compilation import program
 from jbo._core.modes import (
-    Modes,
-    in_modes,
     is_debugging_nans,
-    raise_at_first_nan,
-    users_modes,
     with_blanks,
 )
-from jbo._core.pytree import Pytree, as_pytree, select, static, take, unshared
+from jbo._core.pytree import Pytree, as_pytree, select, take, unshared
 from jbo._core.sizes import Sizes, smallest_fit
-from jbo._core.threads import one_blas_thread
-from jbo.learning import Models
-from jbo.loop._ask_tell import admitting, propose, settled, tell
-from jbo.loop._context import region_of
-from jbo.loop._records import Outcome, Status, Trials, as_outcome
+from jbo.learning import Learner, Models
+from jbo.loop._ask_tell import Order, Trials, has_pending, propose
+from jbo.loop._ask_tell import record as recorded
+from jbo.loop._context import context_of
+from jbo.loop._faults import settled
+from jbo.loop._init import init, with_columns
+from jbo.loop._objective import Objective
 from jbo.loop._result import Result, result
-from jbo.loop._state import State, check_state, costs_of, init
-from jbo.loop._surrogate import fitted_to, surrogate_of
+from jbo.loop._state import State, check_state
+from jbo.loop._surrogate import surrogate_of
 from jbo.models._base import Predictor
+from jbo.plugins._costs import CostBudget
+from jbo.rows._outcome import Outcome, read_outcome
 from jbo.spaces import Region
-from jbo.spaces._given import as_space
+from jbo.spaces._constructors import as_space
 from jbo.spaces._space import Space
-from jbo.strategies._base import Strategy
-
-_USE_STUDY = (
-    "For an objective that JAX cannot trace, use jbo.Study(space).optimize(fn, budget=...)."
-)
+from jbo.strategies import Strategy
 
 
 class Step(Pytree, kw_only=True):
@@ -81,56 +77,39 @@ def run(
     """
     check_state(state)
     num_steps = as_count(num_steps, "num_steps", minimum=0)
-    batch_size, pending = as_count(batch_size, "batch_size"), True
-    if is_concrete(state.table.status):
-        status = np.asarray(state.table.status)
-        _check_room(state, np.count_nonzero(status) + num_steps * batch_size)
-        pending = Status.PENDING in status
-    objective = _objective(fn, args, has_key)
-    state = admitting(state, _evaluate_anywhere.trace(objective, state.space).out_info)
+    batch_size, pending = as_count(batch_size, "batch_size"), has_pending(state)
+    if pending is not None:
+        _check_room(state, np.count_nonzero(np.asarray(state.rows.status)) + num_steps * batch_size)
+    objective = Objective.of(fn, args, has_key)
+    state = with_columns(state, objective.outcome_like(state.space).given)
     sizes = Sizes.up_to(state.capacity, pending=pending).replace(records=record is not None)
     return _run(objective, state, record and as_pytree(record), num_steps, batch_size, sizes)
 
 
 def _run(
-    objective: "_Objective",
+    objective: Objective,
     state: State,
     record: Any,
     num_steps: int,
     batch_size: int,
     sizes: Sizes,
-    cost_budget: Any = None,
+    goes_on: Any = None,
 ) -> tuple[State, Any]:
-    arguments = objective, state, record, num_steps, batch_size, sizes, cost_budget
-    if is_outermost_on_cpu() and _is_dear(objective, state):  # it keeps the user's threads too
-        after, trace = _scan.thorough(*arguments)(*arguments)
-    else:
+    after, trace = _scan.search(
+        *(objective, state, record, num_steps, batch_size, sizes, goes_on),
         # The effort is that of filling the state, so that a run in parts rounds as a whole one.
-        scan = _scan.jitted(*arguments, calls=state.capacity / max(num_steps * batch_size, 1))
-        with one_blas_thread():
-            after, trace = jax.block_until_ready(scan(*arguments))
+        calls=state.capacity / max(num_steps * batch_size, 1),
+        is_dear=partial(objective.is_dear, state),
+    )
     if is_debugging_nans() and is_concrete(after):
-        _point_at_nan(objective, after, int(state.num_trials))
+        objective.point_at_nan(after, int(state.num_trials))
     return settled(after, state), trace
-
-
-def _point_at_nan(objective: "_Objective", state: State, first_trial: int) -> None:
-    failed = np.isnan(np.hstack([state.table.value, state.table.constraints])).any(axis=1)
-    for trial in first_trial + np.flatnonzero(failed[first_trial : int(state.num_trials)])[:1]:
-        x, key = take(state.table.x, trial), jax.random.fold_in(state.keys[2], trial)
-        raise_at_first_nan(partial(objective, x, key), f"fn gave NaN in trial {trial}, at {x}")
-
-
-def _is_dear(objective: "_Objective", state: State) -> bool:
-    """Of the user's code we must expect long loops, and dearer arithmetic than our own."""
-    work = _evaluate_anywhere.work(objective, state.space, turns=10**5)
-    return is_long(10 * state.capacity * work)
 
 
 def _check_room(state: State, needed: Any) -> None:
     if needed <= state.capacity:
         return
-    points = jax.eval_shape(type(state.space).listing, state.space)
+    points = jax.eval_shape(Space.listing, state.space)
     if points is None or len(points) > state.capacity:  # or else the space runs out first
         raise ValueError(f"{needed} trials exceed the capacity of {state.capacity}: use jbo.resize")
 
@@ -160,8 +139,9 @@ def minimize(
     >>> bool(found.value < 1e-3)
     True
     """
-    objective = _objective(fn, args, has_key)
-    return _optimize(objective, space, key, budget, cost_budget, strategy, batch_size, False)
+    objective = Objective.of(fn, args, has_key)
+    whole = _whole_run(objective, space, key, budget, cost_budget, strategy, batch_size, False)
+    return result(_run(objective, *whole)[0])
 
 
 @with_blanks
@@ -183,42 +163,13 @@ def maximize(
     >>> found.x.tolist()
     [1.0]
     """
-    objective = _objective(fn, args, has_key)
-    return _optimize(objective, space, key, budget, cost_budget, strategy, batch_size, True)
+    objective = Objective.of(fn, args, has_key)
+    whole = _whole_run(objective, space, key, budget, cost_budget, strategy, batch_size, True)
+    return result(_run(objective, *whole)[0])
 
 
-class _Objective(Pytree):
-    fn: Callable[..., Any]
-    args: tuple[Any, ...]
-    has_key: bool = static()
-    modes: Modes = static()
-
-    def __call__(self, x: Any, key: Array) -> Outcome:
-        try:
-            with in_modes(self.modes):
-                returned = self.fn(x, *[key] * self.has_key, *self.args)
-        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-            raise TypeError(
-                f"fn cannot be traced ({type(error).__name__}). {_USE_STUDY}"
-            ) from error
-        except FloatingPointError:
-            raise
-        except Exception as error:
-            error.add_note(f"jbo was tracing fn. {_USE_STUDY}")
-            raise
-        return jax.tree.map(jnp.asarray, as_outcome(returned))
-
-
-def _objective(fn: Callable[..., Any], args: Any, has_key: bool) -> _Objective:
-    if not callable(fn):
-        raise TypeError(f"fn must be a function of one point, not {fn!r:.80}")
-    if not isinstance(args, tuple | list):
-        raise TypeError(f"args must be a tuple, such as (data,), not {type(args).__name__}")
-    return unshared(_Objective(as_pytree(fn), tuple(args), bool(has_key), users_modes()))
-
-
-def _optimize(
-    objective: _Objective,
+def _whole_run(
+    objective: Objective,
     space: Any,
     key: Array,
     budget: int,
@@ -226,14 +177,15 @@ def _optimize(
     strategy: Strategy | None,
     batch_size: int,
     maximize: bool,
-) -> Result:
+) -> tuple[Any, ...]:
+    """The arguments of a `_run` that fills a new state."""
     budget, batch_size = as_count(budget, "budget"), as_count(batch_size, "batch_size")
     if budget % batch_size:
         raise ValueError(f"budget={budget} must be a multiple of batch_size={batch_size}")
-    cost_budget = None if cost_budget is None else as_setting(cost_budget, "cost_budget")
+    goes_on = None if cost_budget is None else CostBudget(as_setting(cost_budget, "cost_budget"))
     space = unshared(as_space(space))
     space.check_precision()
-    like = _evaluate_anywhere.trace(objective, space).out_info
+    like = objective.outcome_like(space)
     if like.value.ndim > 1 or like.value.size == 0:
         raise ValueError(
             f"fn must return a scalar, or a vector of objectives, not shape {like.value.shape}"
@@ -247,62 +199,52 @@ def _optimize(
         num_objectives=like.value.size,
         num_constraints=0 if like.constraints is None else like.constraints.size,
         aux_like=jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like.aux),
-        has_gradient=like.gradient is not None,
-        has_cost=like.cost is not None,
+        columns=list(like.given),
     )
     sizes = Sizes.up_to(budget, pending=False).replace(whole_run=True)
-    steps = budget // batch_size
-    return result(_run(objective, state, None, steps, batch_size, sizes, cost_budget)[0])
-
-
-@program(own=False)
-def _evaluate_anywhere(objective: _Objective, space: Space) -> Outcome:
-    return objective(space.decode(jnp.zeros(space.dim), jnp.zeros((), int)), jax.random.key(0))
+    return state, None, budget // batch_size, batch_size, sizes, goes_on
 
 
 @program(3, 4, own=False)
 def _scan(
-    objective: _Objective,
+    objective: Objective,
     state: State,
     record: Any,
     num_steps: int,
     batch_size: int,
     sizes: Sizes,
-    cost_budget: Any,
+    goes_on: Any,
 ) -> tuple[State, Any]:
-    def evaluate(x: Any, trial: Array) -> Outcome:
+    def evaluate(x: Any, trial: Array) -> tuple[Outcome, Any]:
         outcome = objective(x, jax.random.fold_in(state.keys[2], trial))
-        if outcome.noise_variance is None or outcome.noise_variance.ndim:
-            return outcome
-        return outcome.replace(noise_variance=jnp.full_like(outcome.value, outcome.noise_variance))
+        return outcome, read_outcome(outcome, state.schema, ())
 
     def step(before: State, _: None) -> tuple[State, Any]:
-        asked, trials, proposal = propose(before, batch_size, sizes)
+        asked, trials, proposal = propose(before, batch_size, sizes, Order())
         if batch_size == 1:  # a plain call, so that the objective's own branches stay branches
-            outcome = take(evaluate(*take((trials.x, trials.id), 0)), None)
+            outcome, held = evaluate(*take((trials.x, trials.id), 0))
         else:
-            outcome = jax.vmap(evaluate)(trials.x, trials.id)
-        told = tell(asked, trials.id, outcome)
+            outcome, held = jax.vmap(evaluate)(trials.x, trials.id)
+        told = recorded(asked, trials.id, held if batch_size == 1 else take(held, np.s_[:, 0]))
         if record is None:
             return told, None
-        models, scores = proposal.models or fitted_to(asked), proposal.scores
+        context, scores = context_of(before), proposal.scores
+        models = proposal.models or Learner().converged(context.observations)
         return told, record(
             Step(
                 posterior=surrogate_of(models, "objective"),
                 proposal=trials,
                 acquisition_value=jnp.full(batch_size, jnp.nan) if scores is None else scores,
-                outcome=outcome,
+                outcome=take(outcome, None) if batch_size == 1 else outcome,
                 models=models,
-                region=proposal.region or region_of(before),
+                region=proposal.region or context.region,
                 ok=jnp.asarray(proposal.ok),
             )
         )
 
-    def step_if_affordable(before: State, _: None) -> tuple[State, None]:
-        is_due = jnp.sum(costs_of(before)) < cost_budget
+    def step_if_due(before: State, _: None) -> tuple[State, None]:
+        is_due = goes_on(before.rows, before.space)
         after = smallest_fit((0, 1), is_due, lambda n: step(before, None)[0] if n else before)
         return select(is_due, after, before), None  # another lane of a `vmap` may still be due
 
-    return control.scan(
-        step if cost_budget is None else step_if_affordable, state, length=num_steps
-    )
+    return control.scan(step if goes_on is None else step_if_due, state, length=num_steps)

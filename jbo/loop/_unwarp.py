@@ -54,17 +54,17 @@ def _deviations(model: FittedModel, latent: Prediction) -> tuple[Array, Array]:
 
 
 def predict_values(model: FittedModel, x: Array, noisy: bool) -> Prediction:
-    latent = model.posterior._predict(x, noisy)
+    latent = model.posterior.predict_at(x, noisy)
     mean, deviations = _deviations(model, latent)
     unit = nonzero(jax.lax.stop_gradient(jnp.max(jnp.abs(deviations), axis=1)))
     std = unit * safe_sqrt(dot((deviations / unit[:, None]) ** 2, _gauss_hermite()[1]))
-    unwarp = jax.tree.map(lambda v: jnp.full(len(x), v), Unwarp(model._bijection, model._sign))
+    unwarp = jax.tree.map(lambda v: jnp.full(len(x), v), Unwarp(model.bijection, model.sign))
     return WarpedPrediction(mean, std**2, std, latent, unwarp)
 
 
 def _predict_joint(model: FittedModel, x: Array, noisy: bool) -> JointPrediction:
     """Mehler's formula: `cov(g(a), g(b)) = Σₖ gₖ(a) gₖ(b) ρᵏ`, over Hermite coefficients gₖ."""
-    joint = model.posterior._predict_joint(x, noisy)
+    joint = model.posterior.predict_joint_at(x, noisy)
     latent = Prediction(joint.mean, jnp.diag(joint.covariance))
     (mean, deviations), (nodes, weights) = _deviations(model, latent), _gauss_hermite()
     norms = np.sqrt([float(math.factorial(k)) for k in range(_NUM_NODES)])
@@ -99,28 +99,30 @@ class Surrogate(Predictor):
     model: FittedModel
     squeeze: bool = static()  # one column, whose answers have no axis for it
 
-    def _reader(self) -> Callable[[Any], Array]:
+    def point_reader(self) -> Callable[[Any], Array]:
         return _Reader(self.space)
 
-    def _map(self, function: Callable[..., Any], key: Array | None = None) -> Any:
-        keys = () if key is None else (jax.random.split(key, self.model._sign.size),)
-        answers = self.model._map(function, *keys)
+    def over_columns(self, function: Callable[..., Any], key: Array | None = None) -> Any:
+        keys = () if key is None else (jax.random.split(key, self.model.sign.size),)
+        answers = self.model.over_columns(function, *keys)
         return jax.tree.map(lambda leaf: leaf[..., 0], answers) if self.squeeze else answers
 
-    def _predict(self, x: Array, noisy: bool) -> Prediction:
-        return self._map(lambda one: predict_values(one, x, noisy))
+    def predict_at(self, x: Array, noisy: bool) -> Prediction:
+        return self.over_columns(lambda one: predict_values(one, x, noisy))
 
-    def _predict_joint(self, x: Array, noisy: bool) -> JointPrediction:
-        return self._map(lambda one: _predict_joint(one, x, noisy))
+    def predict_joint_at(self, x: Array, noisy: bool) -> JointPrediction:
+        return self.over_columns(lambda one: _predict_joint(one, x, noisy))
 
-    def _sample(self, x: Array, key: Array, num_samples: int) -> Array:
-        return self._map(lambda one, k: one.unwarp(one.posterior._sample(x, k, num_samples)), key)
+    def sample_at(self, x: Array, key: Array, num_samples: int) -> Array:
+        return self.over_columns(
+            lambda one, k: one.unwarp(one.posterior.sample_at(x, k, num_samples)), key
+        )
 
     def draw(self, key: Array) -> Callable[[Array], Array]:
-        model = self.model if self.model._sign.ndim else take(self.model, None)
-        keys = jax.random.split(key, len(model._sign))
+        model = self.model if self.model.sign.ndim else take(self.model, None)
+        keys = jax.random.split(key, len(model.sign))
         paths = jax.vmap(lambda one, key: one.posterior.draw(key))(model, keys)
-        return _Path(paths, Unwarp(model._bijection, model._sign), self.squeeze)
+        return _Path(paths, Unwarp(model.bijection, model.sign), self.squeeze)
 
 
 class _Reader(Pytree):

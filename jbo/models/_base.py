@@ -23,20 +23,20 @@ class Predictor(Pytree):
     """Whatever `predict`, `predict_joint`, `sample` and `sample_function` accept."""
 
     @abc.abstractmethod
-    def _reader(self) -> Callable[[Any], Array]:
-        """A pytree that turns the user's points into an array (..., d)."""
+    def point_reader(self) -> Callable[[Any], Array]:
+        """Internal: a pytree that turns the user's points into an array (..., d)."""
 
     @abc.abstractmethod
-    def _predict(self, x: Array, noisy: bool) -> Prediction:
-        """At `x` (m, d)."""
+    def predict_at(self, x: Array, noisy: bool) -> Prediction:
+        """Internal: at `x` (m, d)."""
 
     @abc.abstractmethod
-    def _predict_joint(self, x: Array, noisy: bool) -> JointPrediction:
-        """At `x` (q, d)."""
+    def predict_joint_at(self, x: Array, noisy: bool) -> JointPrediction:
+        """Internal: at `x` (q, d)."""
 
     @abc.abstractmethod
-    def _sample(self, x: Array, key: Array, num_samples: int) -> Array:
-        """Draws (num_samples, q) at `x` (q, d)."""
+    def sample_at(self, x: Array, key: Array, num_samples: int) -> Array:
+        """Internal: draws (num_samples, q) at `x` (q, d)."""
 
     def draw(self, key: Array) -> Callable[[Array], Array]:
         """One function from points (m, d) to values (m,), as a pytree."""
@@ -54,7 +54,7 @@ class _Reader(Pytree):
 
 
 class Posterior(Predictor, kw_only=True):
-    """A Gaussian belief about a function. A subclass gives `moments` and `covariance`.
+    """A Gaussian belief about a function. A subclass gives `moments`, and perhaps `covariance`.
 
     It is built with `dim`, the inputs' dimension, and the prior's `noise_variance`. `ok` is false
     if it was made, under a trace, from input that would have been refused.
@@ -64,41 +64,44 @@ class Posterior(Predictor, kw_only=True):
     dim: int = static()
     ok: Any = True
     columns: Columns = static(default=None)
-    _uses_gradients: bool = static(default=True)  # as `condition` found its model to
+    takes_gradients: bool = static(default=True)  # as `condition` found its model to
 
     @abc.abstractmethod
     def moments(self, x: Array) -> tuple[Array, Array]:
         """The latent function's mean (m,) and variance (m,) at `x` (m, d)."""
 
-    @abc.abstractmethod
     def covariance(self, a: Array, b: Array) -> Array:
         """The latent function's covariance (n, m) between `a` (n, d) and `b` (m, d)."""
+        raise NotImplementedError(
+            f"{type(self).__name__} has no covariance, which is needed for joint predictions, "
+            "batches, pending points (and so by ask under a trace), noisy=True and a Fidelity"
+        )
 
     def update(self, data: Dataset) -> Self:
         """The posterior after `data` too."""
         raise NotImplementedError(f"{type(self).__name__} has no update")
 
-    def _reader(self) -> Callable[[Any], Array]:
+    def point_reader(self) -> Callable[[Any], Array]:
         return _Reader(self.dim, self.columns)
 
-    def _inverted(self) -> Self:
-        """The same, with products in place of solves. Several batches of those at once, as under
-        a `vmap`, can deadlock jaxlib's CPU pool."""
+    def inverted(self) -> Self:
+        """Internal: the same, with products in place of solves. Several batches of those at once,
+        as under a `vmap`, can deadlock jaxlib's CPU pool."""
         return self
 
-    def _rounding_scale(self, x: Array) -> Array:
-        """The size of the numbers from which the variance at `x` is computed."""
+    def rounding_scale(self, x: Array) -> Array:
+        """Internal: the size of the numbers from which the variance at `x` is computed."""
         return self.moments(x)[1]
 
-    def _mean_at_data(self, x: Array) -> Array:
-        """The mean at `x`, which are the rows that it was conditioned on."""
+    def mean_at_data(self, x: Array) -> Array:
+        """Internal: the mean at `x`, which are the rows that it was conditioned on."""
         return self.moments(x)[0]
 
-    def _failure(self) -> str:
-        """Why `ok` is false, for a concrete posterior."""
+    def failure(self) -> str:
+        """Internal: why `ok` is false, for a concrete posterior."""
         return "the posterior is not finite"
 
-    def _predict(self, x: Array, noisy: bool) -> Prediction:
+    def predict_at(self, x: Array, noisy: bool) -> Prediction:
         if len(x) <= _CHUNK:
             mean, variance = self.moments(x)
         else:
@@ -108,20 +111,20 @@ class Posterior(Predictor, kw_only=True):
             mean, variance = (values.ravel()[: len(x)] for values in chunks)
         return Prediction(mean, variance + noisy * self.noise_variance)
 
-    def _predict_joint(self, x: Array, noisy: bool) -> JointPrediction:
-        marginal, covariance = self._predict(x, noisy), self.covariance(x, x)
+    def predict_joint_at(self, x: Array, noisy: bool) -> JointPrediction:
+        marginal, covariance = self.predict_at(x, noisy), self.covariance(x, x)
         covariance = (covariance + covariance.T) / 2
         on_diagonal = jnp.eye(len(x), dtype=bool)
         return JointPrediction(marginal.mean, jnp.where(on_diagonal, marginal.variance, covariance))
 
-    def _sample(self, x: Array, key: Array, num_samples: int) -> Array:
-        joint = self._predict_joint(x, noisy=False)
-        root, _ = cholesky(joint.covariance, row_scale(self._rounding_scale(x)))
+    def sample_at(self, x: Array, key: Array, num_samples: int) -> Array:
+        joint = self.predict_joint_at(x, noisy=False)
+        root, _ = cholesky(joint.covariance, row_scale(self.rounding_scale(x)))
         return joint.mean + dot(jax.random.normal(key, (num_samples, len(x))), root.T)
 
 
 class Model(Learnable):
-    """A prior over functions. A subclass gives its fields, `condition` and `log_evidence`.
+    """A prior over functions. A subclass gives its fields, `condition` and perhaps `log_evidence`.
 
     A field holds a number, which is kept, or `None` or a `Learned`, which `fit` learns. In the
     data that the methods receive, masked rows hold zeros, and must count for nothing.
@@ -136,19 +139,22 @@ class Model(Learnable):
     def condition(self, data: Dataset) -> Posterior:
         """The exact posterior."""
 
-    @abc.abstractmethod
     def log_evidence(self, data: Dataset) -> Array:
-        """`log p(y | x)`, a scalar."""
+        """`log p(y | x)`, a scalar. Without it, a loop's default warp only standardises."""
+        raise NotImplementedError(
+            f"{type(self).__name__} has no log_evidence, by which hyperparameters and a warp's "
+            "power are learned: give it one, or give each of those a number"
+        )
 
-    def _condition_within(self, data: Dataset, capacity: int | None) -> Posterior:
-        """A posterior that `update` can add to."""
+    def condition_within(self, data: Dataset, capacity: int | None) -> Posterior:
+        """Internal: a posterior that `update` can add to."""
         return self.condition(data)
 
-    def _check_rows(self, count: int) -> None:
-        """Refuse more data than fit in memory."""
+    def check_rows(self, count: int) -> None:
+        """Internal: refuse more data than fit in memory."""
 
-    def _times(self, sign: Array) -> Self:
-        """The prior of `sign · f`, which differs only if the mean is not zero."""
+    def signed_by(self, sign: Array) -> Self:
+        """Internal: the prior of `sign · f`, which differs only if the mean is not zero."""
         return self
 
 

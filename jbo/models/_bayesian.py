@@ -55,7 +55,7 @@ class FullyBayesian(Model):
 
     @unchecked
     def condition(self, data: Dataset) -> "Mixture":
-        return self._condition_within(data, None)
+        return self.condition_within(data, None)
 
     @unchecked
     def log_evidence(self, data: Dataset) -> Array:
@@ -70,24 +70,24 @@ class FullyBayesian(Model):
             return lax.map(lambda _: function(self.model), jnp.zeros(1))
         return lax.map(function, self.model)
 
-    def _at(self, loss: Loss, draws: Array) -> Self:
+    def at_draws(self, loss: Loss, draws: Array) -> Self:
         return self.replace(model=jax.vmap(lambda v: loss.at(v)[0])(draws), _is_sampled=True)
 
-    def _under_sample(self, index: Array) -> Model:
+    def under_sample(self, index: Array) -> Model:
         return take(self.model, index) if self._is_sampled else self.model
 
-    def _mapped(self, change: Callable[[Model], Model]) -> Self:
+    def mapped(self, change: Callable[[Model], Model]) -> Self:
         return self.replace(model=(jax.vmap(change) if self._is_sampled else change)(self.model))
 
-    def _condition_within(self, data: Dataset, capacity: int | None) -> "Mixture":
-        self._check_rows(len(data.x))
-        parts = self._each(lambda one: one._condition_within(data, capacity))
+    def condition_within(self, data: Dataset, capacity: int | None) -> "Mixture":
+        self.check_rows(len(data.x))
+        parts = self._each(lambda one: one.condition_within(data, capacity))
         return Mixture(
             parts, noise_variance=parts.noise_variance.mean(), dim=parts.dim, ok=parts.ok.all()
         )
 
-    def _check_rows(self, count: int) -> None:
-        self.model._check_rows(int(count * (1 + self.num_samples / 8) ** 0.5))  # a matrix for each
+    def check_rows(self, count: int) -> None:
+        self.model.check_rows(int(count * (1 + self.num_samples / 8) ** 0.5))  # a matrix for each
 
 
 class Mixture(Posterior):
@@ -124,17 +124,17 @@ class Mixture(Posterior):
         which, key = jax.random.split(key)
         return take(self.parts, jax.random.randint(which, (), 0, self.count)).draw(key)
 
-    def _sample(self, x: Array, key: Array, num_samples: int) -> Array:
+    def sample_at(self, x: Array, key: Array, num_samples: int) -> Array:
         which, key = jax.random.split(key)
-        draws = self._each(lambda one: one._sample(x, key, num_samples))
+        draws = self._each(lambda one: one.sample_at(x, key, num_samples))
         chosen = jax.random.randint(which, (num_samples,), 0, self.count)
         return draws[chosen, jnp.arange(num_samples)]
 
-    def _rounding_scale(self, x: Array) -> Array:
-        return self._each(lambda one: one._rounding_scale(x)).mean(axis=0)
+    def rounding_scale(self, x: Array) -> Array:
+        return self._each(lambda one: one.rounding_scale(x)).mean(axis=0)
 
-    def _mean_at_data(self, x: Array) -> Array:
-        return self._each(lambda one: one._mean_at_data(x)).mean(axis=0)
+    def mean_at_data(self, x: Array) -> Array:
+        return self._each(lambda one: one.mean_at_data(x)).mean(axis=0)
 
-    def _failure(self) -> str:
-        return take(self.parts, jnp.argmin(self.parts.ok))._failure()
+    def failure(self) -> str:
+        return take(self.parts, jnp.argmin(self.parts.ok)).failure()

@@ -1,12 +1,11 @@
-"""The one loss behind `fit` and a loop's refits, and its minimiser."""
+"""The one loss behind `fit` and a loop's refits."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from jax import Array
 
 from jbo._core.coordinates import Coordinates
-from jbo._core.solver import Solution, bfgs
 
 T = TypeVar("T")
 
@@ -24,10 +23,11 @@ class Loss(Coordinates[T], Generic[T]):
         parts, log_prior = self.at(vector)
         return -self.log_evidence(parts) - log_prior()
 
-    def minimize(self, start: Array, **options: Any) -> Solution:
+    def search_box(self) -> tuple[Array, Array]:
+        """Its bounds, for the quasi-Newton solver."""
         if self.size > _MAX_COORDINATES:
             raise ValueError(
                 f"{self.size} hyperparameters are over the default solver's limit of "
                 f"{_MAX_COORDINATES}: fix some, or use jbo.fit with an optax optimizer"
             )
-        return bfgs(self, start, self.bounds(), **options)
+        return self.bounds()

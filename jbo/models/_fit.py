@@ -16,6 +16,7 @@ from jbo._core.learned import Defaults, Learned, check_starts, unfitted
 from jbo._core.modes import is_debugging_nans, raise_at_first_nan, unchecked
 from jbo._core.optimum import with_implicit_derivative
 from jbo._core.pytree import Pytree, select, take, unshared
+from jbo._core.solver import bfgs
 from jbo.models._base import Model, check_gradients
 from jbo.models._bayesian import FullyBayesian
 from jbo.models._chain import advance, blank_chain
@@ -94,17 +95,18 @@ def defaults_for(data: Dataset) -> Defaults:
     noise = near(0.05 * variance, 10.0, eps**0.8 * variance, 1e6 * variance)
     return Defaults(
         read_data=lambda: data,
-        has_gradients=data.gradient is not None,
+        width=data.width,
         lengthscale=near(lengthscale, 3.0, 1e-4 * span, 1e3 * span).replace(_role="lengthscale"),
         variance=near(variance, 4.0, 1e-6 * variance, 1e8 * variance).replace(_role="variance"),
         noise_variance=noise.replace(_role="noise"),
         mean=Learned(mean, positive=False).replace(_unit=deviation),
+        deviation=deviation,
         dimensionless=near(1.0, 3.0, 1e-4, 1e4),
     )
 
 
 def _loss(prior: Model, data: Dataset) -> Loss[Model]:
-    data, prior = data._cleaned(), prior.model if isinstance(prior, FullyBayesian) else prior
+    data, prior = data.cleaned(), prior.model if isinstance(prior, FullyBayesian) else prior
     return Loss(prior.with_defaults(defaults_for(data)), lambda model: model.log_evidence(data))
 
 
@@ -117,13 +119,13 @@ def _fit(prior: Model, data: Dataset, optimizer: Any, steps: Array, key: Any) ->
     else:
         # A gain within the loss's own rounding error cannot be told from none.
         tolerance = len(data.y) * float(jnp.finfo(start.dtype).eps) ** 0.7
-        found = loss.minimize(start, steps=steps, tolerance=tolerance)
+        found = bfgs(loss, start, loss.search_box(), steps=steps, tolerance=tolerance)
         vector, value, converged = found.x, found.value, found.converged
     if isinstance(prior, FullyBayesian):
         key = jax.random.key(0) if key is None else key
         chain = advance(loss, blank_chain(prior.num_samples, loss.size), vector, key)
         moved = (chain.draws != vector).any()
-        return Fit(prior._at(loss, chain.draws), moved), value
+        return Fit(prior.at_draws(loss, chain.draws), moved), value
     vector = with_implicit_derivative(_loss, vector, bounds, (prior, data))
     return Fit(loss.at(vector)[0], converged), lax.stop_gradient(value)
 
@@ -133,15 +135,15 @@ def _best_start(loss: Loss) -> Array:
 
     A plane far from the origin has one where it is flat, and another where it is steep.
     """
-    roles, starts = {learned._role for learned in loss.learned}, []
+    starts = []
 
     def members(*roles: str) -> Array:
-        return loss.spread(lambda learned: learned._role in roles)
+        return loss.spread(lambda learned: learned.has_role(*roles))
 
-    if "lengthscale" in roles:
+    if any(learned.has_role("lengthscale") for learned in loss.learned):
         factors = jnp.log(jnp.array(_SCREENED))
         starts += [factors[:, :1] * members("lengthscale") + factors[:, 1:] * members("noise")]
-    if "slope" in roles:
+    if any(learned.has_role("slope") for learned in loss.learned):
         starts += [jnp.outer(jnp.log(jnp.array(_STEEPER)), members("slope", "variance"))]
     if not starts:
         return jnp.zeros(loss.size)

@@ -67,7 +67,7 @@ class GaussianProcess(Model, kw_only=True):
 
     @unchecked
     def condition(self, data: Dataset) -> GPPosterior:
-        gram, residual = self._gram_and_residual(data)
+        gram, residual = self.gram_and_residual(data)
         scale = row_scale(diagonal(gram))
         root, jitter = cholesky(gram, scale)
         whitened, mask = solve_lower(root, residual), _readings.readings(data)[1]
@@ -77,20 +77,20 @@ class GaussianProcess(Model, kw_only=True):
             mask=mask,
             root=root,
             whitened=whitened,
-            noise=self._noise(data) + jitter * scale,
+            noise=self.noise_of(data) + jitter * scale,
             jitter=(self.jitter + jitter) * jnp.max(mask * diagonal(gram), initial=0),
             noise_variance=self.noise_variance,
             ok=jnp.isfinite(whitened).all(),
             dim=data.x.shape[1],
-            width=_readings.width_of(data),
+            width=data.width,
         )
-        return posterior._checked_for(data)
+        return posterior.checked_for(data)
 
     @unchecked
     def log_evidence(self, data: Dataset) -> Array:
         count = jnp.sum(_readings.readings(data)[1])
-        evidence = -gaussian_energy(*self._gram_and_residual(data)) - count * LOG_SQRT_2PI
-        if data.gradient is None:
+        evidence = -gaussian_energy(*self.gram_and_residual(data)) - count * LOG_SQRT_2PI
+        if data.width == 1:
             return evidence
         return nan_unless(_readings.is_smooth(self.kernel, data), evidence)
 
@@ -105,52 +105,52 @@ class GaussianProcess(Model, kw_only=True):
             model = model.replace(mean=self.mean.replace(_unit=statistics.nonzero(distance)))
         elif self.mean is not None and not unfitted(self.mean):
             data = defaults.data  # the kernel must explain any offset that the mean leaves
-            distance = statistics.root_mean_square(data.y - self._prior_mean(data.x), data.mask)
-            ratio = statistics.nonzero(distance / defaults.mean._unit)
+            distance = statistics.root_mean_square(data.y - self.mean_at(data.x), data.mask)
+            ratio = statistics.nonzero(distance / defaults.deviation)
             defaults = defaults.with_variance_times(ratio**2)
         return Model.with_defaults(model, defaults)
 
-    def _prior_mean(self, x: Array) -> Array:
+    def mean_at(self, x: Array) -> Array:
         mean = jax.vmap(self.mean)(x) if callable(self.mean) else self.mean
         if shape := jnp.shape(mean)[callable(self.mean) :]:
             raise ValueError(f"GaussianProcess's mean must be a scalar, not of shape {shape}")
         return mean
 
-    def _noise(self, data: Dataset) -> Array:
+    def noise_of(self, data: Dataset) -> Array:
         noise = _readings.noise_of(data, self.noise_variance, self._gradient_noise)
-        if data.gradient is None:
+        if data.width == 1:
             return noise + self.jitter * self.kernel.diagonal(data.x)
         return noise + self.jitter * _readings.variances(self.kernel, data.x)
 
-    def _gram_and_residual(self, data: Dataset) -> tuple[Array, Array]:
+    def gram_and_residual(self, data: Dataset) -> tuple[Array, Array]:
         """A masked row is a row of the identity with a zero target, which changes nothing."""
-        self._check_rows(len(data.x) * _readings.width_of(data))
+        self.check_rows(len(data.x) * data.width)
         if shape := jnp.shape(self.noise_variance):
             raise ValueError(
                 f"GaussianProcess's noise_variance must be a scalar, not of shape {shape}"
             )
         (y, mask), x = _readings.readings(data), data.x
-        if data.gradient is None:
-            gram, mean = self.kernel.matrix(x, x), self._prior_mean(x)
+        if data.width == 1:
+            gram, mean = self.kernel.matrix(x, x), self.mean_at(x)
         else:
             gram = _readings.covariance(self.kernel, x, x)
-            mean = _readings.of(lambda point: jnp.sum(self._prior_mean(point[None])), x)
+            mean = _readings.of(lambda point: jnp.sum(self.mean_at(point[None])), x)
         gram = jnp.where(mask[:, None] & mask, gram, 0)
-        gram += jnp.diag(jnp.where(mask, self._noise(data), 1))
+        gram += jnp.diag(jnp.where(mask, self.noise_of(data), 1))
         return gram, jnp.where(mask, y - mean, 0)
 
-    def _condition_within(self, data: Dataset, capacity: int | None) -> GPPosterior:
+    def condition_within(self, data: Dataset, capacity: int | None) -> GPPosterior:
         if capacity is None:
             return self.condition(data)
-        self._check_rows(capacity * _readings.width_of(data))
+        self.check_rows(capacity * data.width)
         posterior = self.condition(packed(data, capacity))
         return posterior.replace(grows=False, ok=posterior.ok & (jnp.sum(data.mask) <= capacity))
 
-    def _check_rows(self, count: int) -> None:
+    def check_rows(self, count: int) -> None:
         what = f"A Gaussian process on {count} rows"  # a fit holds about eight matrices
         remedy = "use fewer (a point with a gradient takes 1 + d), or BayesianLinear"
         check_size(8 * count**2, what, f"{remedy}, whose size does not grow")
 
-    def _times(self, sign: Array) -> Self:
+    def signed_by(self, sign: Array) -> Self:
         mean = self.mean
         return self.replace(mean=Signed(mean, sign) if callable(mean) else sign * mean)

@@ -49,53 +49,53 @@ class GPPosterior(Posterior, kw_only=True):
     smooth: Array | None = None
     inverse: Array | None = None  # of L
 
-    def _checked_for(self, data: Dataset) -> Self:
-        if data.gradient is None:
+    def checked_for(self, data: Dataset) -> Self:
+        if data.width == 1:
             return self
         smooth = _readings.is_smooth(self.prior.kernel, data)
         return self.replace(smooth=smooth, ok=self.ok & smooth)
 
-    def _cross(self, x: Array) -> Array:
+    def cross(self, x: Array) -> Array:
         """`k(x, X)`, (m, n)."""
         if self.width == 1:
             return jnp.where(self.mask, self.prior.kernel.matrix(x, self.x), 0)
         return jnp.where(self.mask, _readings.cross_covariance(self.prior.kernel, x, self.x), 0)
 
-    def _whiten(self, x: Array) -> Array:
-        """`L⁻¹ k(X, x)`, (n, m)."""
-        cross = self._cross(x).T
-        return solve_lower(self.root, cross) if self.inverse is None else dot(self.inverse, cross)
+    def _whiten(self, k: Array) -> Array:
+        """`L⁻¹ kᵀ`, (n, m)."""
+        return solve_lower(self.root, k.T) if self.inverse is None else dot(self.inverse, k.T)
 
-    def _inverted(self) -> Self:
+    def inverted(self) -> Self:
         return self.replace(inverse=solve_lower(self.root, jnp.eye(len(self.root))))
 
     @unchecked
     def moments(self, x: Array) -> tuple[Array, Array]:
-        v, prior_variance = self._whiten(x), self.prior.kernel.diagonal(x)
+        v, prior_variance = self._whiten(self.cross(x)), self.prior.kernel.diagonal(x)
         # A difference that rounds to zero is only known to be small: it is no certainty.
         floor = jnp.finfo(v.dtype).eps * prior_variance
         variance = jnp.maximum(prior_variance - jnp.sum(v**2, axis=0), floor)
-        return self.prior._prior_mean(x) + dot(self.whitened, v), variance
+        return self.prior.mean_at(x) + dot(self.whitened, v), variance
 
     @unchecked
     def covariance(self, a: Array, b: Array) -> Array:
-        return self.prior.kernel.matrix(a, b) - dot(self._whiten(a).T, self._whiten(b))
+        return self.prior.kernel.matrix(a, b) - dot(
+            self._whiten(self.cross(a)).T, self._whiten(self.cross(b))
+        )
 
     @unchecked
     def update(self, data: Dataset) -> Self:
         """Append a block to the Cholesky factor: O(n²) a row."""
-        if self.width < _readings.width_of(data):
+        if self.width < data.width:
             return self._widened().update(data)
-        if self.width > _readings.width_of(data):
-            unknown = jnp.zeros(data.x.shape, bool)
-            data = data.replace(gradient=jnp.zeros_like(data.x), gradient_mask=unknown)
+        if self.width > data.width:
+            data = data.widened()
         count, width = len(data.x), self.width
         old = self._grown(count) if self.grows else self
         first = len(self.x) if self.grows else jnp.sum(self.mask[::width])
         data = packed(data, count)
-        (gram, residual), mask = self.prior._gram_and_residual(data), _readings.readings(data)[1]
+        (gram, residual), mask = self.prior.gram_and_residual(data), _readings.readings(data)[1]
         if width == 1:
-            cross = old._cross(data.x)
+            cross = old.cross(data.x)
         else:
             cross = jnp.where(old.mask, _readings.covariance(self.prior.kernel, data.x, old.x), 0)
         border = solve_lower(old.root, cross.T).T * mask[:, None]
@@ -114,10 +114,10 @@ class GPPosterior(Posterior, kw_only=True):
             mask=appended(old.mask, mask),
             root=appended(old.root, border.at[:, rows].set(corner, mode="drop")),
             whitened=appended(old.whitened, whitened),
-            noise=appended(old.noise, self.prior._noise(data) + jitter * scale),
+            noise=appended(old.noise, self.prior.noise_of(data) + jitter * scale),
             jitter=jnp.maximum(old.jitter, added),
             ok=old.ok & jnp.isfinite(whitened).all() & (first + jnp.sum(data.mask) <= capacity),
-        )._checked_for(data)
+        ).checked_for(data)
 
     def _grown(self, count: int) -> Self:
         size = len(self.x) + count
@@ -154,16 +154,16 @@ class GPPosterior(Posterior, kw_only=True):
         correction = solve_triangular(self.root, whitened, lower=True, trans="T")
         return _Path(self.prior, draws, weights, self.x, correction, self.width)
 
-    def _rounding_scale(self, x: Array) -> Array:
+    def rounding_scale(self, x: Array) -> Array:
         return self.prior.kernel.diagonal(x)
 
-    def _mean_at_data(self, x: Array) -> Array:
+    def mean_at_data(self, x: Array) -> Array:
         """`mean + (K - noise) K⁻¹ (y - mean)`, with no kernel to evaluate."""
         alpha = solve_triangular(self.root, self.whitened, lower=True, trans="T")
         shift = dot(self.root, self.whitened) - self.noise * alpha
-        return self.prior._prior_mean(x) + (shift if self.width == 1 else shift[:: self.width])
+        return self.prior.mean_at(x) + (shift if self.width == 1 else shift[:: self.width])
 
-    def _failure(self) -> str:
+    def failure(self) -> str:
         if self.smooth is not None and not self.smooth:
             return f"the kernel {type(self.prior.kernel).__name__} is not smooth, {_readings.ROUGH}"
         if jnp.isfinite(self.whitened).all():
@@ -186,6 +186,6 @@ class _Path(Pytree):
 
     def __call__(self, x: Array) -> Array:
         kernel = self.prior.kernel
-        prior_draw = self.prior._prior_mean(x) + dot(kernel.basis(self.draws, x), self.weights)
+        prior_draw = self.prior.mean_at(x) + dot(kernel.basis(self.draws, x), self.weights)
         cross = kernel.matrix if self.width == 1 else partial(_readings.cross_covariance, kernel)
         return prior_draw + dot(cross(x, self.x), self.correction)

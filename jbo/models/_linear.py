@@ -77,9 +77,9 @@ class BayesianLinear(Model, kw_only=True):
     def condition(self, data: Dataset) -> "LinearPosterior":
         dim = data.x.shape[1]
         features = self.features
-        features = features._for_dimension(dim) if isinstance(features, Features) else features
+        features = features.for_dimension(dim) if isinstance(features, Features) else features
         p = jax.eval_shape(feature_matrix, features, data.x).shape[1]
-        count = len(data.x) * _readings.width_of(data)
+        count = len(data.x) * data.width
         check_size((count + p) * p, f"{p} features", "use fewer, or add the rows by update")
         mean, covariance = self._shaped("weight_mean", p), self._shaped("weight_covariance", p)
         if jnp.shape(self.noise_variance):
@@ -101,7 +101,7 @@ class BayesianLinear(Model, kw_only=True):
             gradient_noise=self._gradient_noise,
             dim=dim,
         )
-        return before._absorb(data, _refactor)
+        return before.absorb(data, _refactor)
 
     @unchecked
     def log_evidence(self, data: Dataset) -> Array:
@@ -129,7 +129,7 @@ class BayesianLinear(Model, kw_only=True):
             return default if value is None else value
 
         mean = given(self.weight_mean, Learned(0.0, positive=False))
-        variance = defaults.with_variance_times(likely / defaults.mean._unit**2).variance
+        variance = defaults.with_variance_times(likely / defaults.deviation**2).variance
         learns_noise = self.noise_variance is None
         return self.replace(
             _standardizer=standardizer,
@@ -148,7 +148,7 @@ class BayesianLinear(Model, kw_only=True):
             raise ValueError(f"{name} has shape {value.shape}, but there are {p} features")
         return value if value.ndim else jnp.full(p, value)
 
-    def _times(self, sign: Array) -> Self:
+    def signed_by(self, sign: Array) -> Self:
         return self.replace(weight_mean=sign * self.weight_mean)
 
 
@@ -216,7 +216,7 @@ class LinearPosterior(Posterior, kw_only=True):
         shift = dot(self.scale, v) if self.scale.ndim == 2 else self.scale * v
         return self.standardizer.weights(self.features, shift) if self.standardizer else shift
 
-    def _design(self, x: Array) -> tuple[Array, Array]:
+    def design(self, x: Array) -> tuple[Array, Array]:
         """The prior mean `Φm` (n,) and the rows `ΦS` (n, p)."""
         phi = feature_matrix(self.features, x)
         psi = self.standardizer.matrix(self.features, x) if self.standardizer else phi
@@ -229,12 +229,12 @@ class LinearPosterior(Posterior, kw_only=True):
             return solve_lower(self.root.T, rows.T)
         return dot(self.inverse, rows.T)
 
-    def _inverted(self) -> Self:
+    def inverted(self) -> Self:
         return self.replace(inverse=solve_lower(self.root.T, jnp.eye(len(self.root))))
 
     @unchecked
     def moments(self, x: Array) -> tuple[Array, Array]:
-        prior_mean, rows = self._design(x)
+        prior_mean, rows = self.design(x)
         if self.inverse is None:
             v = solve_triangular(self.root, self.target)
         else:
@@ -243,23 +243,23 @@ class LinearPosterior(Posterior, kw_only=True):
 
     @unchecked
     def covariance(self, a: Array, b: Array) -> Array:
-        left, right = (self._whiten(self._design(x)[1]) for x in (a, b))
+        left, right = (self._whiten(self.design(x)[1]) for x in (a, b))
         return dot(left.T, right)
 
     @unchecked
     def update(self, data: Dataset) -> Self:
-        count = len(data.x) * _readings.width_of(data)
-        return self._absorb(data, _fold_in if 8 * count < len(self.root) else _refactor)
+        count = len(data.x) * data.width
+        return self.absorb(data, _fold_in if 8 * count < len(self.root) else _refactor)
 
-    def _absorb(self, data: Dataset, factorise: Callable[..., tuple[Array, Array, Array]]) -> Self:
+    def absorb(self, data: Dataset, factorise: Callable[..., tuple[Array, Array, Array]]) -> Self:
         # A masked row takes an unmasked row's inputs: its own zeros may be outside φ's domain.
         x = data.x
         if len(x):
             x = jnp.where(data.mask[:, None], x, x[jnp.argmax(data.mask)])
-        if data.gradient is None:
-            prior_mean, rows = self._design(x)
+        if data.width == 1:
+            prior_mean, rows = self.design(x)
         else:
-            both = _readings.of(lambda point: jnp.append(*self._design(point[None])), x)
+            both = _readings.of(lambda point: jnp.append(*self.design(point[None])), x)
             prior_mean, rows = both[:, 0], both[:, 1:]
         y, mask = _readings.readings(data)
         noise = _readings.noise_of(data, self.noise_variance, self.gradient_noise)
@@ -280,10 +280,10 @@ class LinearPosterior(Posterior, kw_only=True):
         noise = jax.random.normal(key, self.target.shape)
         return _Plane(self, solve_triangular(self.root, self.target + noise))
 
-    def _sample(self, x: Array, key: Array, num_samples: int) -> Array:
+    def sample_at(self, x: Array, key: Array, num_samples: int) -> Array:
         return jax.vmap(lambda key: self.draw(key)(x))(jax.random.split(key, num_samples))
 
-    def _failure(self) -> str:
+    def failure(self) -> str:
         if jnp.isfinite(self.root).all() and jnp.isfinite(self.target).all():
             return (
                 "the flat prior gives an improper posterior: the data do not determine every "
@@ -300,5 +300,5 @@ class _Plane(Pytree):
     v: Array
 
     def __call__(self, x: Array) -> Array:
-        prior_mean, rows = self.posterior._design(x)
+        prior_mean, rows = self.posterior.design(x)
         return prior_mean + dot(rows, self.v)

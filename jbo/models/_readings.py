@@ -23,16 +23,11 @@ ROUGH = (
 )
 
 
-def width_of(data: Dataset) -> int:
-    """How many there are at each point."""
-    return 1 if data.gradient is None else 1 + data.x.shape[1]
-
-
 def readings(data: Dataset) -> tuple[Array, Array]:
     """Their values, and which are known."""
     if data.gradient is None:
         return data.y, data.mask
-    return _joined(data.y, data.gradient), _joined(data.mask, data._known)
+    return _joined(data.y, data.gradient), _joined(data.mask, data.known_gradient)
 
 
 def noise_of(data: Dataset, of_value: Array, of_gradient: Any) -> Array:
@@ -46,7 +41,7 @@ def noise_of(data: Dataset, of_value: Array, of_gradient: Any) -> Array:
 
 def learned_noise(defaults: Defaults) -> tuple[Any, ...]:
     """One variance, for inputs that span 1, and the factor (d,) on it for these inputs."""
-    if not defaults.has_gradients:
+    if defaults.width == 1:
         return ()
     variance = defaults.noise_variance.replace(_role="")
     if not defaults.in_user_units:
@@ -98,7 +93,7 @@ def is_smooth(kernel: Kernel, data: Dataset) -> Array:
         raise ValueError(f"Matern12's functions have no derivative, {ROUGH}")
     if not len(data.x):
         return jnp.asarray(True)
-    known = data._known
+    known = data.known_gradient
     kernel, x = lax.stop_gradient((kernel, data.x[jnp.argmax(known.any(axis=1))]))
     of_value, of_slope = jnp.split(variances(kernel, x[None]), [1])
     span = statistics.nonzero(safe_sqrt(of_value / statistics.nonzero(of_slope)))

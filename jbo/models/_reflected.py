@@ -30,13 +30,13 @@ class Reflected(_Delegate, Model):
         return self.inner.streams
 
     def condition(self, data: Dataset) -> Posterior:
-        inner = self.inner.condition(data._times(self.sign))
+        inner = self.inner.condition(data.signed_by(self.sign))
         return _Posterior(
             inner, self.sign, noise_variance=inner.noise_variance, dim=inner.dim, ok=inner.ok
         )
 
     def log_evidence(self, data: Dataset) -> Array:
-        return self.inner.log_evidence(data._times(self.sign))
+        return self.inner.log_evidence(data.signed_by(self.sign))
 
 
 class _Posterior(_Delegate, Posterior):
@@ -51,11 +51,11 @@ class _Posterior(_Delegate, Posterior):
         return self.inner.covariance(a, b)
 
     def update(self, data: Dataset) -> Self:
-        inner = self.inner.update(data._times(self.sign))
+        inner = self.inner.update(data.signed_by(self.sign))
         return self.replace(inner=inner, ok=inner.ok)
 
     def draw(self, key: Array) -> Callable[[Array], Array]:
         return Signed(self.inner.draw(key), self.sign)
 
-    def _rounding_scale(self, x: Array) -> Array:
-        return self.inner._rounding_scale(x)
+    def rounding_scale(self, x: Array) -> Array:
+        return self.inner.rounding_scale(x)

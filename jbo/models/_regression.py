@@ -34,7 +34,7 @@ def condition(prior: Model, data: Dataset, *, capacity: int | None = None) -> Po
     if capacity is not None:
         capacity = as_count(capacity, "capacity", minimum=0)
     posterior = _checked(_condition(prior, data, capacity))
-    return posterior.replace(columns=data.columns, _uses_gradients=prior.uses_gradients)
+    return posterior.replace(columns=data.columns, takes_gradients=prior.uses_gradients)
 
 
 @unchecked
@@ -57,7 +57,7 @@ def update(posterior: P, data: Dataset) -> P:
             rows = dict(zip(data.columns, rows.T, strict=True))
         return _points(posterior, rows)
 
-    check_gradients(data, posterior._uses_gradients, posterior)
+    check_gradients(data, posterior.takes_gradients, posterior)
     x, gradient = jax.tree.map(in_order, (data.x, data.gradient))
     return _checked(_update(posterior, data.replace(x=x, gradient=gradient)))
 
@@ -133,7 +133,7 @@ def sample_function(posterior: Predictor, *, key: Array) -> Callable[[Any], Arra
     (1,)
     """
     check_type(posterior, Predictor, "posterior")
-    return _SampledFunction(_draw(posterior, as_key(key)), posterior._reader())
+    return _SampledFunction(_draw(posterior, as_key(key)), posterior.point_reader())
 
 
 class _SampledFunction(Pytree):
@@ -156,13 +156,13 @@ def _check_fitted(prior: Model, data: Dataset) -> None:
 
 def _checked(posterior: P) -> P:
     if is_concrete(posterior.ok) and not posterior.ok:
-        raise ValueError(posterior._failure())
+        raise ValueError(posterior.failure())
     return posterior
 
 
 def _points(posterior: Predictor, x: Any) -> Array:
     check_type(posterior, Predictor, "posterior")
-    return posterior._reader()(x)
+    return posterior.point_reader()(x)
 
 
 def _point_sets(posterior: Predictor, x: Any) -> Array:
@@ -180,29 +180,29 @@ def _over_points(function: Callable[[Array], Any], x: Array) -> Any:
 
 @jit(2)
 def _condition(prior: Model, data: Dataset, capacity: int | None) -> Posterior:
-    return prior._condition_within(data._cleaned(), capacity)
+    return prior.condition_within(data.cleaned(), capacity)
 
 
 @jit()
 def _update(posterior: P, data: Dataset) -> P:
-    return posterior.update(data._cleaned())
+    return posterior.update(data.cleaned())
 
 
 @jit()
 def _log_evidence(prior: Model, data: Dataset) -> Array:
-    return prior.log_evidence(data._cleaned())
+    return prior.log_evidence(data.cleaned())
 
 
 @jit(2)
 def _predict(posterior: Predictor, x: Array, noisy: bool) -> Prediction:
-    return _over_points(lambda x: posterior._predict(x, noisy), x)
+    return _over_points(lambda x: posterior.predict_at(x, noisy), x)
 
 
 @jit(2)
 def _predict_joint(posterior: Predictor, x: Array, noisy: bool) -> JointPrediction:
     if x.ndim > 2:
         return jax.vmap(lambda x: _predict_joint(posterior, x, noisy))(x)
-    return posterior._predict_joint(x, noisy)
+    return posterior.predict_joint_at(x, noisy)
 
 
 @jit(3)
@@ -210,7 +210,7 @@ def _sample(posterior: Predictor, x: Array, key: Array, count: int) -> Array:
     if x.ndim > 2:
         each = jax.vmap(lambda x, key: _sample(posterior, x, key, count), out_axes=1)
         return each(x, jax.random.split(key, len(x)))
-    return posterior._sample(x, key, count)
+    return posterior.sample_at(x, key, count)
 
 
 @jit()

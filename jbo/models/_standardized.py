@@ -38,7 +38,7 @@ class Standardizer(Pytree):
         v = v / self.scale
         v -= self.intercept * dot(self.centre, v)
         if type(features) is Polynomial:
-            return dot(features._expansion(self.origin, self.unit), v)
+            return dot(features.expansion(self.origin, self.unit), v)
         return v
 
 

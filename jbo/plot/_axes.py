@@ -58,7 +58,7 @@ class Coordinate:
 
     def position(self, unit: Any) -> np.ndarray:
         if isinstance(self.parameter, Choice):
-            return np.asarray(self.parameter._index_at(unit))
+            return np.asarray(self.parameter.index_at(unit))
         return np.asarray(self.parameter.value_at(unit))
 
     def label(self, ax: Any, which: str) -> None:

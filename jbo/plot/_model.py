@@ -9,10 +9,8 @@ import jbo.analysis as analysis
 from jbo._core.checks import as_points
 from jbo._core.dataset import Dataset
 from jbo._core.modes import with_blanks
-from jbo.loop._context import signs_of
 from jbo.loop._diagnostics import acquisition_at, along, leave_one_out, quantiles_at
-from jbo.loop._records import Status
-from jbo.loop._result import feasible_rows
+from jbo.loop._result import contenders_in
 from jbo.loop._state import State, check_state, objective_of
 from jbo.loop._surrogate import refitted
 from jbo.models._base import Predictor
@@ -52,8 +50,8 @@ def posterior(state: State, *, objective: int = 0, ax: Any = None) -> Any:
     if len(axes) == 2:
         return _map(ax, state, axes, unit, np.asarray(quantiles[1]), "predicted value")
     _band(ax, axes[0].position(unit[:, 0]), np.asarray(quantiles), axes[0])
-    tried = axes[0].position(state.table.unit[done, 0])
-    ax.scatter(tried, state.table.value[done, objective], **_DOTS)
+    tried = axes[0].position(state.rows.unit[done, 0])
+    ax.scatter(tried, state.rows.told["value"][done, objective], **_DOTS)
     return ax
 
 
@@ -91,9 +89,10 @@ def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = Non
     >>> axes = jbo.plot.slices(jbo.observe(state, [0.1, 0.4, 0.9], [2.0, 1.0, 3.0]))
     """
     check_state(state)
-    fitted, shown, table = refitted(state), coordinates(state.space), state.table
-    gains = np.asarray(signs_of(state) * table.value)[:, objective_of(state, objective)]
-    best = np.lexsort((gains, feasible_rows(state), table.status == Status.DONE))[-1]
+    fitted, shown, table = refitted(state), coordinates(state.space), state.rows
+    values = table.told["value"]
+    gains = np.asarray(state.signs * values)[:, objective_of(state, objective)]
+    best = np.lexsort((gains, contenders_in(state), table.done))[-1]
     axes = room_for(shown) if axes is None else list(np.ravel(axes))
     if len(axes) < len(shown):
         raise ValueError(f"there are {len(axes)} axes for {len(shown)} parameters")
@@ -102,7 +101,7 @@ def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = Non
         unit = along(state, best, i, np.resize(line, _LINE))  # one shape, so one compilation
         quantiles = np.asarray(quantiles_at(fitted, objective, unit, _LEVELS))
         _band(ax, coordinate.position(line), quantiles[:, : len(line)], coordinate)
-        ax.scatter(coordinate.position(table.unit[best, i]), table.value[best, objective], **_DOTS)
+        ax.scatter(coordinate.position(table.unit[best, i]), values[best, objective], **_DOTS)
     return axes
 
 
@@ -117,10 +116,10 @@ def calibration(state: State, *, objective: int = 0, ax: Any = None) -> Any:
     """
     check_state(state)
     fitted, output = refitted(state), objective_of(state, objective)
-    rows = np.flatnonzero(np.asarray(state.table.status) == Status.DONE)
+    rows = np.flatnonzero(state.rows.done)
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), 200)).astype(int)]
     low, middle, high = np.asarray(leave_one_out(fitted, output, rows, _LEVELS)).T
-    observed, ax = np.asarray(state.table.value)[rows, output], or_new(ax)
+    observed, ax = np.asarray(state.rows.told["value"])[rows, output], or_new(ax)
     inside = (low <= observed) & (observed <= high)
     colours = np.where(inside, "C0", "C3")
     ax.vlines(observed, low, high, colors=colours, alpha=0.4)
@@ -157,8 +156,7 @@ def _whole_space(state: State) -> tuple[list[Coordinate], np.ndarray]:
 
 def _shown_trials(state: State) -> np.ndarray:
     """One outside the space has no place on its axes."""
-    done, outside = np.asarray(state.table.status) == Status.DONE, state.table.outside
-    return done if outside is None else done & ~np.asarray(outside)
+    return np.asarray(state.rows.inside(state.rows.done))
 
 
 def _band(ax: Any, x: np.ndarray, quantiles: np.ndarray, along: Coordinate | None = None) -> None:
@@ -180,7 +178,7 @@ def _map(
     x, y = (axis.position(np.unique(unit[:, i])) for i, axis in enumerate(axes))
     mesh = ax.pcolormesh(_edges(x, axes[0]), _edges(y, axes[1]), values.reshape(len(y), len(x)))
     ax.figure.colorbar(mesh, ax=ax, label=name)
-    tried = np.asarray(state.table.unit)[_shown_trials(state)]
+    tried = np.asarray(state.rows.unit)[_shown_trials(state)]
     ax.scatter(*(axis.position(tried[:, i]) for i, axis in enumerate(axes)), **_DOTS)
     for axis, which in zip(axes, "xy", strict=True):
         axis.label(ax, which)

@@ -5,11 +5,10 @@ from typing import Any, Literal
 import numpy as np
 
 from jbo._core.checks import as_float, check_type
-from jbo._core.statistics import is_feasible
 from jbo.analysis import summarize
-from jbo.loop._records import Status
 from jbo.loop._result import Result
 from jbo.plot._axes import coordinates, or_new
+from jbo.rows._rows import Status
 
 _STYLES: dict[str, dict[str, Any]] = {
     "done": {"color": "C0", "zorder": 3},
@@ -82,8 +81,8 @@ def curves(result: Result, *, ax: Any = None) -> Any:
         )
         named.add(kind)
     ax.set(xlabel="level", ylabel="value")
-    if space.fidelity is not None:
-        coordinates(space)[space.fidelity].label(ax, "x")
+    if space.level is not None:
+        coordinates(space)[space.level].label(ax, "x")
     ax.legend()
     return ax
 
@@ -101,7 +100,7 @@ def pareto(result: Result, *, objectives: tuple[int, int] = (0, 1), ax: Any = No
         raise ValueError("a Pareto front needs one run with several objectives")
     values, front = np.asarray(history.value)[:, objectives], np.asarray(history.pareto)
     done, ax = np.asarray(history.status) == Status.DONE, or_new(ax)
-    feasible = is_feasible(np.asarray(history.constraints), done, history.outside)
+    feasible = np.asarray(result.state.rows.feasible)[: len(done)]
     for name, rows, style in [
         ("infeasible", done & ~feasible, {"marker": "x", "color": "0.6"}),
         ("dominated", feasible & ~front, {"color": "0.6"}),

@@ -1,9 +1,8 @@
-"""Where to search: a `Box`, a `Pool`, a `Table` or a dict of parameters, perhaps `Constrained`."""
+"""Where to search: a pytree of parameters, a `Box`, a `Pool` or a `Table`; any `Constrained`."""
 
-from jbo.spaces._arrays import Box, Pool
 from jbo.spaces._choices import Categorical, Discrete
+from jbo.spaces._constructors import Box, Constrained, Pool
 from jbo.spaces._fidelity import Fidelity
-from jbo.spaces._given import Constrained
 from jbo.spaces._inputs import columns, encode
 from jbo.spaces._mixture import mixture
 from jbo.spaces._parameters import Integer, Real

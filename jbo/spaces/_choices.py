@@ -22,21 +22,21 @@ _BLANK, _UNKNOWN = -1, -2  # in place of an index
 class Choice(Parameter):
     """One of a list. Inside a trace it is itself if all are numbers, and otherwise its index."""
 
-    _labels: Labels = static()
+    labels: Labels = static()
 
     def __init__(self, choices: Iterable[Any], when: When) -> None:
         name = type(self).__name__
         self._set_when(when)
         if isinstance(choices, str | bytes | Set):
             raise TypeError(f"{name} takes a list of choices, not {choices!r}")
-        self._set(_labels=Labels(choices))
+        self._set(labels=Labels(choices))
         if not self.choices:
             raise ValueError(f"{name} has no choices")
         if any(isinstance(choice, float) and math.isnan(choice) for choice in self.choices):
             raise ValueError(f"{name} cannot have NaN as a choice")
         if self.numeric and any(type(c) is int and c.bit_length() > 1023 for c in self.choices):
             raise ValueError(f"{name} has a number over the limit of 2**1023")
-        keys = self.choices if self.numeric else self._labels._texts
+        keys = self.choices if self.numeric else self.labels.texts
         if len(set(keys)) < len(keys):
             repeated = next(
                 c for c, key in zip(self.choices, keys, strict=True) if keys.count(key) > 1
@@ -48,7 +48,7 @@ class Choice(Parameter):
 
     @property
     def choices(self) -> tuple[Any, ...]:
-        return self._labels.values
+        return self.labels.values
 
     @property
     def count(self) -> int:
@@ -60,36 +60,44 @@ class Choice(Parameter):
         return kinds <= {int, float} or kinds == {bool}
 
     @property
-    def _table(self) -> np.ndarray:
+    def table(self) -> np.ndarray:
         """Each choice as a trace holds it."""
         if not self.numeric:
             return np.arange(self.count)
         beyond_integers = max(map(abs, self.choices)) >= 2**63
         return np.array(self.choices, float if beyond_integers else None)
 
-    def _index_at(self, unit: Array) -> Array:
+    @property
+    def dtype(self) -> Any:
+        return self.table.dtype
+
+    @property
+    def is_labelled(self) -> bool:
+        return not self.numeric
+
+    def index_at(self, unit: Array) -> Array:
         return jnp.clip((unit * self.count).astype(int), 0, self.count - 1)
 
     def _index_of(self, x: Array) -> Array:
         return jnp.argmax(self._matches(x), axis=-1)
 
     def value_of(self, index: Array) -> Array:
-        return jnp.asarray(self._table)[index]
+        return jnp.asarray(self.table)[index]
 
     def value_at(self, unit: Array) -> Array:
-        return self.value_of(self._index_at(unit))
+        return self.value_of(self.index_at(unit))
 
     def unit_of(self, x: Array) -> Array:
         return (self._index_of(x).astype(float) + 0.5) / self.count
 
     def _matches(self, x: Array) -> Array:
-        return jnp.asarray(x)[..., None] == jnp.asarray(self._table)
+        return jnp.asarray(x)[..., None] == jnp.asarray(self.table)
 
     def contains(self, x: Array) -> Array:
         return self._matches(x).any(axis=-1)
 
     def conform(self, x: Array) -> Array:
-        table = self._table
+        table = self.table
         if table.dtype.kind != "f":
             return x
         # 0.3 is not 3 * 0.1, nor is the middle of every `linspace` 0.
@@ -101,7 +109,7 @@ class Choice(Parameter):
         return jnp.where(close.any(axis=-1), self.value_of(jnp.argmax(close, axis=-1)), x)
 
     def is_blank(self, value: Any) -> bool:
-        return super().is_blank(value) or bool(self._when and not self.numeric and value == _BLANK)
+        return super().is_blank(value) or bool(self.when and not self.numeric and value == _BLANK)
 
     def refusal(self) -> str:
         return f"not {'one' if self.numeric else 'the index of one'} of {list(self.choices)}"
@@ -124,7 +132,7 @@ class Choice(Parameter):
         if not isinstance(x, np.ndarray | np.generic) or x.dtype == object or not is_index.all():
             return self.indices(cells, name)
         # A trace's points, copied to the host, are NumPy integers too.
-        found = [self._finder()(cell) for cell in cells.flat]
+        found = [self.finder()(cell) for cell in cells.flat]
         if all(found) and found != [[cell] for cell in cells.flat]:
             raise ValueError(
                 f"{name} could hold labels of {self} or their indices: "
@@ -147,9 +155,12 @@ class Choice(Parameter):
 
         If it `is_open`, it may be a label that is no choice.
         """
-        find, indices = self._finder(), np.zeros(labels.shape, int)
+        find, indices = self.finder(), np.zeros(labels.shape, int)
+        own = {id(choice): [i] for i, choice in enumerate(self.choices)}  # as a study's are
         for at, label in np.ndenumerate(labels):
-            found = find(label) or [_BLANK] * bool(self._when and is_blank(label))
+            found = (
+                own.get(id(label)) or find(label) or [_BLANK] * bool(self.when and is_blank(label))
+            )
             if not found and is_open and (label is None or not is_blank(label)):
                 found = [_UNKNOWN]
             if not found:
@@ -161,7 +172,7 @@ class Choice(Parameter):
             indices[at] = found[0]
         return indices
 
-    def _finder(self) -> Callable[[Any], list[int]]:
+    def finder(self) -> Callable[[Any], list[int]]:
         """From a label to the choices that it may be, by the strictest test that finds any."""
         texts, cells = list(map(describe, self.choices)), list(map(through_csv, self.choices))
 
@@ -171,7 +182,7 @@ class Choice(Parameter):
             text, cell, is_number = describe(label), through_csv(label), _is_number(label)
             for same in (
                 lambda i: self.choices[i] is label,
-                lambda i: self._labels._texts[i] == repr(label),
+                lambda i: self.labels.texts[i] == repr(label),
                 lambda i: texts[i] == text,
                 lambda i: is_number and _is_number(self.choices[i]) and self.choices[i] == label,
                 lambda i: cells[i] == cell,
@@ -200,19 +211,19 @@ class Choice(Parameter):
     def label(self, x: np.ndarray) -> Any:
         if x != x:  # the point of a result that has found nothing
             return math.nan
-        table = self._table.astype(x.dtype) if x.dtype.kind == "f" else self._table
+        table = self.table.astype(x.dtype) if x.dtype.kind == "f" else self.table
         if x not in table:
             raise ValueError(f"{x} is {self.refusal()}")
         return self.choices[np.argmax(table == x)]
 
     def plain(self, column: np.ndarray) -> list[Any]:
-        known = dict(zip(self._table.tolist(), self.choices, strict=True))
+        known = dict(zip(self.table.tolist(), self.choices, strict=True))
         return [known.get(x, x if self.numeric else None) for x in column.tolist()]
 
     def check_precision(self) -> None:
         with np.errstate(over="ignore"):
-            narrow = self._table.astype(jax.dtypes.canonicalize_dtype(self._table.dtype))
-        if len(set(narrow)) < self.count or not np.allclose(narrow, self._table, atol=0):
+            narrow = self.table.astype(jax.dtypes.canonicalize_dtype(self.table.dtype))
+        if len(set(narrow)) < self.count or not np.allclose(narrow, self.table, atol=0):
             raise ValueError(f"{self} is beyond {narrow.dtype} precision: {precision_remedy()}")
 
 
@@ -227,13 +238,13 @@ class Discrete(Choice):
         super().__init__(list(choices) if isinstance(choices, Set) else _plain(choices), when)
         if not self.numeric:
             raise TypeError(f"Discrete takes numbers, not {list(self.choices)}: use Categorical")
-        self._set(_labels=Labels(sorted(self.choices)))
+        self._set(labels=Labels(sorted(self.choices)))
 
     def locate(self, x: Array) -> Array:
         # In straight lines between the choices, and beyond them.
         if self.count == 1:
-            return 0.5 + (x - (only := float(self._table[0]))) / (abs(only) or 1)
-        table, x = jnp.asarray(self._table.astype(float)), jnp.asarray(x, float)
+            return 0.5 + (x - (only := float(self.table[0]))) / (abs(only) or 1)
+        table, x = jnp.asarray(self.table.astype(float)), jnp.asarray(x, float)
         left = jnp.clip(jnp.sum(x[..., None] >= table, axis=-1) - 1, 0, self.count - 2)
         return (left + 0.5 + (x - table[left]) / (table[left + 1] - table[left])) / self.count
 
@@ -269,8 +280,8 @@ class Categorical(Choice):
     def embed(self, unit: Array) -> Array:
         # One-hot, scaled so that any two choices are 1 apart, as a range's ends are.
         if self.count <= 2:
-            return self._index_at(unit).astype(unit.dtype)[..., None]
-        return jax.nn.one_hot(self._index_at(unit), self.count, dtype=unit.dtype) / math.sqrt(2)
+            return self.index_at(unit).astype(unit.dtype)[..., None]
+        return jax.nn.one_hot(self.index_at(unit), self.count, dtype=unit.dtype) / math.sqrt(2)
 
 
 def _is_number(label: Any) -> bool:

@@ -26,7 +26,7 @@ def constraints_at(space: Space, x: Any) -> Array:
 
     def one(point: Any) -> Array:
         try:
-            parts = jax.tree.leaves([fn(point) for fn in space._constraints])
+            parts = jax.tree.leaves([fn(point) for fn in space.constraints])
         except Exception as error:
             error.add_note("jbo was tracing Constrained's fn, which takes one point as JAX arrays.")
             raise

@@ -15,7 +15,7 @@ class Fidelity(Parameter):
     """A level of effort, such as epochs or a share of the data. The goal is the value at `upper`.
 
     Integer bounds give integers. A trial costs its level, unless its `Outcome` has a `cost`.
-    A space is a dict with at most one of these.
+    A space has at most one of these.
 
     >>> jbo.spaces.Fidelity(1, 50)
     Fidelity(1, 50)
@@ -38,19 +38,17 @@ class Fidelity(Parameter):
         return f"Fidelity({bounds.lower}, {bounds.upper})"
 
     @property
-    def _top(self) -> Array:
-        """The upper level's unit coordinate."""
-        return jnp.ones(())
+    def goal(self) -> Any:
+        return self.upper  # type: ignore[attr-defined]
+
+    def contenders(self, x: Array, rows: Array) -> Array:
+        return rows & (x == jnp.max(x, initial=0, where=rows))
 
 
 class WholeFidelity(Fidelity, Integer):
     def __init__(self, lower: int, upper: int) -> None:
         Fidelity.__init__(self, lower, upper)
         Integer.__init__(self, lower, upper)
-
-    @property
-    def _top(self) -> Array:
-        return self.unit_of(jnp.asarray(self.upper))
 
 
 class RealFidelity(Fidelity, Real):

@@ -1,13 +1,28 @@
-"""Real ranges, which a `Box` and a `Real` share."""
+"""Real ranges: that of one parameter, or all those of a space as one vector."""
 
-from typing import Any
+from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.checks import as_float, float_dtype, precision_remedy, require
-from jbo._core.pytree import Pytree
+from jbo._core.checks import as_float, float_dtype, numpy_for, precision_remedy, require
+from jbo._core.pytree import Pytree, static
+
+
+def as_bounds(lower: Any, upper: Any, name: str, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    lower, upper = as_float(lower, f"{name}'s lower"), as_float(upper, f"{name}'s upper")
+    for bound in (lower, upper):
+        sizes = zip(bound.shape[::-1], shape[::-1], strict=False)
+        if bound.ndim > len(shape) or any(own not in (1, wanted) for own, wanted in sizes):
+            wanted = f"fit shape={shape}" if shape else "be scalars, unless it has a shape="
+            raise ValueError(f"{name}'s bounds must {wanted}, not of shape {bound.shape}")
+    lower, upper = lower + np.zeros(shape), upper + np.zeros(shape)
+    require(np.isfinite, [lower, upper], otherwise=f"{name}'s bounds must be finite")
+    message = f"{name}'s lower bound {lower} exceeds its upper bound {upper}"
+    require(np.less_equal, lower, upper, otherwise=message)
+    return lower, upper
 
 
 class Interval(Pytree):
@@ -16,22 +31,11 @@ class Interval(Pytree):
     _inner: tuple[Array, Array]  # the bounds rounded inwards, for float32
 
     def _set_bounds(self, lower: Any, upper: Any) -> None:
-        name = type(self).__name__
-        lower, upper = as_float(lower, f"{name}'s lower"), as_float(upper, f"{name}'s upper")
-        if lower.shape != upper.shape and lower.ndim and upper.ndim:
-            raise ValueError(f"{name}'s lower has shape {lower.shape}, and upper {upper.shape}")
-        lower, upper = lower + np.zeros(upper.shape), upper + np.zeros(lower.shape)
-        require(np.isfinite, [lower, upper], otherwise=f"{name}'s bounds must be finite")
-        message = f"{name}'s lower bound {lower} exceeds its upper bound {upper}"
-        require(np.less_equal, lower, upper, otherwise=message)
         inner = lower, upper
         if not isinstance(lower, Array) and not isinstance(upper, Array):
             lower, upper = np.asarray(lower), np.asarray(upper)
             inner = _rounded_inwards(lower, upper)
         self._set(lower=lower, upper=upper, _inner=inner)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.lower}, {self.upper})"
 
     def _scaled(self, x: Array, function: Any = jnp.log) -> Array:
         if not (log := np.array(getattr(self, "log", False))).any():
@@ -77,6 +81,23 @@ class Interval(Pytree):
 
         message = f"{self} is beyond {float_dtype()} precision: {precision_remedy()}"
         require(representable, self.lower, self.upper, otherwise=message)
+
+
+class Intervals(Interval):
+    """Many as one vector, so that the program does not grow with their number."""
+
+    log: tuple[bool, ...] = static()
+
+    @classmethod
+    def of(cls, reals: list[Any]) -> Self:
+        def joined(*parts: Any) -> Any:
+            return numpy_for(parts).concatenate([numpy_for(part).ravel(part) for part in parts])
+
+        lower, upper, inner = jax.tree.map(
+            joined, *((real.lower, real.upper, real._inner) for real in reals)
+        )
+        logs = tuple(real.log for real in reals for _ in np.ndindex(real.shape))
+        return cls(lower, upper, inner, logs)
 
 
 def _rounded_inwards(lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

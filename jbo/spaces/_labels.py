@@ -22,13 +22,13 @@ class Labels:
 
     def __init__(self, values: Iterable[Any]) -> None:
         self.values = tuple(v.item() if isinstance(v, np.generic) else v for v in values)
-        self._texts = tuple(map(repr, self.values))
+        self.texts = tuple(map(repr, self.values))
 
     def __hash__(self) -> int:
-        return hash(self._texts)
+        return hash(self.texts)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Labels) and self._texts == other._texts
+        return isinstance(other, Labels) and self.texts == other.texts
 
     def __repr__(self) -> str:
         return describe(list(self.values))

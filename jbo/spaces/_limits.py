@@ -17,7 +17,8 @@ from jbo.spaces._constraints import (
     find_anchors,
     rounding_of,
 )
-from jbo.spaces._mixture import Simplex, simplexes
+from jbo.spaces._mixture import Simplex
+from jbo.spaces._reading import entries_of
 from jbo.spaces._space import Space
 
 SAME = 1e-6  # in the unit cube
@@ -37,46 +38,51 @@ class Limits(Pytree):
     mixtures: list[Simplex]
     lower: Array  # (d,): equal to `upper` where a value is fixed
     upper: Array
+    key: Array
+    known: Array  # (n, d): points that the search for anchors starts from too
     anchors: Anchors | None = None
     listed: Array | None = None  # (m,): which of a listing's points are permitted
     exists: Any = True  # whether any point meets all but the exclusions
 
     @classmethod
     def of(cls, space: Space, request: Request, key: Array, known: Array) -> Self:
-        """Anchors start from the `known` points (n, d) too."""
-        mixtures = simplexes(space)
+        mixtures = space.simplexes
         lower, upper, exists = jnp.zeros(space.dim), jnp.ones(space.dim), jnp.asarray(True)
         for i, (unit, inside) in placed(space, request.fixed).items():
             lower, upper, exists = lower.at[i].set(unit), upper.at[i].set(unit), exists & inside
-        limits = cls(space, request, mixtures, lower, upper)
+        limits = cls(space, request, mixtures, lower, upper, key, known)
         if (listing := space.listing()) is not None:
             allowed = limits.agrees(listing)
-            if space._constraints is not None:
+            if space.constraints is not None:
                 x = space.decode(listing, jnp.arange(len(listing)))
                 allowed &= (constraints_at(space, x) <= 0).all(axis=1)
-            listed = allowed & ~limits._is_excluded(listing)
+            listed = allowed & ~limits.is_excluded(listing)
             return limits.replace(listed=listed, exists=exists & allowed.any())
-        if space._constraints is not None:
+        if space.constraints is not None:
             still, keys = lax.stop_gradient(limits), jax.random.split(key)
             points = still.spread(jax.random.uniform(keys[0], (NUM_ANCHORS, space.dim)))
-            known = still._shaped(lax.stop_gradient(known))
+            known = still.shaped(lax.stop_gradient(known))
             points = _seeded(still, points, known)
-            anchors = find_anchors(still._excess, still._shaped, points, keys[1])
+            anchors = find_anchors(still.excess, still.shaped, points, keys[1])
             limits, exists = limits.replace(anchors=anchors), exists & (anchors.depths >= 0).any()
         for simplex in mixtures:
-            exists &= simplex.holds(limits._shaped(lower[None]), 1e-5)[0]
+            exists &= simplex.holds(limits.shaped(lower[None]), 1e-5)[0]
         return limits.replace(exists=exists)
+
+    def fixing(self, values: dict[int, Any]) -> "Limits":
+        """With more coordinates fixed."""
+        request = self.request.replace(fixed=self.request.fixed | values)
+        return Limits.of(self.space, request, self.key, self.known)
 
     def decode(self, unit: Array, code: Array) -> Any:
         """The user's points, with fixed values as they were given, not rounded through the cube."""
         space, x = self.space, self.space.decode(unit, code)
         for i, value in self.request.fixed.items():
             if not space.has_rows and not space.levels[i]:
-                name, value = space.names[i], space.parameter(i).conform(value)
-                if isinstance(x, dict):
-                    x[name] = jnp.where(space.active(x)[..., i], value, x[name])
-                else:
-                    x = x.at[..., i].set(value)
+                value = space.parameter(i).conform(value)
+                if space.conditions:
+                    value = jnp.where(space.active(x)[..., i], value, space.entry(x, i))
+                x = space.with_entry(x, i, value)
         return x
 
     def project(self, unit: Array, *, final: bool = False) -> Array:
@@ -84,7 +90,7 @@ class Limits(Pytree):
 
         A `final` one stays inside by a margin, however the constraints are rounded.
         """
-        unit = self._shaped(unit)
+        unit = self.shaped(unit)
         return unit if self.anchors is None else self._retracted(unit, final)
 
     @jit(2)  # these three are traced once for each shape, however often they are called
@@ -94,28 +100,29 @@ class Limits(Pytree):
 
         def with_margin(unit: Array) -> Array:
             error = 4 * jnp.finfo(unit.dtype).eps
-            return still._excess(unit) + rounding_of(still.space, still._excess, unit, free, error)
+            return still.excess(unit) + rounding_of(still.space, still.excess, unit, free, error)
 
         held = ~free | (self.space.levels > 0)
-        return self.anchors.retract(still._excess, unit, held, with_margin if final else None)
+        return self.anchors.retract(still.excess, unit, held, with_margin if final else None)
 
     def spread(self, uniform: Array) -> Array:
         """Points spread over the cube (n, d), as points spread over what is permitted."""
         if self.listed is not None:
-            return self._shaped(uniform)
+            return self.shaped(uniform)
         unit = uniform
         for simplex in self.mixtures:
             unit = simplex.spread(unit, self.lower, self.upper)
-        unit = self._shaped(unit)
+        unit = self.shaped(unit)
         if self.anchors is None:
             return unit
         others = self.anchors.points[np.arange(len(unit)) % NUM_ANCHORS]
-        return jnp.where((self._excess(unit) <= 0).all(axis=1, keepdims=True), unit, others)
+        return jnp.where((self.excess(unit) <= 0).all(axis=1, keepdims=True), unit, others)
 
     def permits(self, unit: Array) -> Array:
         """Which of some projected points (n, d) are not excluded, and meet the constraints."""
-        permitted = ~self._is_excluded(self.space.snap(unit))
-        return permitted if self.anchors is None else permitted & (self._excess(unit) <= 0).all(1)
+        permitted = ~self.is_excluded(self.space.snap(unit))
+        is_free = self.space.constraints is None or self.space.has_rows
+        return permitted if is_free else permitted & (self.excess(unit) <= 0).all(axis=1)
 
     def agrees(self, unit: Array) -> Array:
         """Which of `unit` (n, d) have the fixed values, wherever those are active."""
@@ -124,17 +131,17 @@ class Limits(Pytree):
         return ~(differs & active & (self.upper == self.lower)).any(axis=1)
 
     @jit()
-    def _shaped(self, unit: Array) -> Array:
+    def shaped(self, unit: Array) -> Array:
         unit = jnp.where(self.upper > self.lower, unit, self.lower)
         for simplex in self.mixtures:
             unit = simplex.project(unit, self.lower, self.upper)
         return unit
 
     @jit()
-    def _excess(self, unit: Array) -> Array:
+    def excess(self, unit: Array) -> Array:
         return constraints_at(self.space, self.decode(unit, jnp.zeros(len(unit), int)))
 
-    def _is_excluded(self, snapped: Array) -> Array:
+    def is_excluded(self, snapped: Array) -> Array:
         if self.request.excluded is None:
             return jnp.zeros(len(snapped), bool)
         (points, counts), space = self.request.excluded, self.space
@@ -149,7 +156,7 @@ def excluded_radius(space: Space) -> np.ndarray:
 
 def _seeded(limits: Limits, points: Array, known: Array) -> Array:
     """If no random point is allowed, the best known one joins them: what was found stays found."""
-    worst, first = jnp.max(limits._excess(known), axis=1), jnp.max(limits._excess(points), axis=1)
+    worst, first = jnp.max(limits.excess(known), axis=1), jnp.max(limits.excess(points), axis=1)
     is_needed = (worst.min() <= 0) & (first.min() > 0)
     return points.at[0].set(jnp.where(is_needed, known[jnp.argmin(worst)], points[0]))
 
@@ -173,18 +180,16 @@ def fixing(space: Space, fixed: Any, what: str = "fixed") -> Request | None:
         return None
     if not hasattr(fixed, "keys"):
         raise TypeError(f"{what} must be a dict from parameters to values, not {fixed!r:.80}")
-    values = {}
-    for name, value in fixed.items():
-        i, cell = space.coordinate(name, what), f"{what}[{name!r}]"
+    values, entries = {}, entries_of(space, fixed, what)
+    for i, (name, value) in entries.items():
+        cell = f"{what}[{name!r}]"
         values[i] = space.parameter(i).read(value, cell)
         if np.ndim(values[i]):
             raise ValueError(f"{cell} must be one value, not {value!r:.80}")
     if not values:
         return None
-    if len(values) < len(fixed):
-        raise ValueError(f"{what} names one parameter twice: {list(fixed.keys())}")
     if is_concrete(found := checked(space, values)):
-        for i, (name, value) in zip(values, fixed.items(), strict=True):
+        for i, (name, value) in entries.items():
             if not found[i][1]:
                 refusal = space.parameter(i).refusal()
                 raise ValueError(f"{what}[{name!r}] is {value}, which is {refusal}")

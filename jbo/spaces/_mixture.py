@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -16,14 +15,15 @@ from jbo.spaces._parameters import Real
 
 _ROUNDING = 2e-3  # of the total, so that a third may be written as 0.333
 _TRACE = 1e-5  # of a part's range
+Mixtures = tuple[tuple[tuple[str, ...], float], ...]  # each one's parts, and their total
 
 
 class Part(Real):
-    _mixture: tuple[tuple[str, ...], float] = static()  # its parts' names, and their total
+    mixture: tuple[tuple[str, ...], float] = static()  # its parts' names, and their total
 
     def __init__(self, lower: float, upper: float, names: tuple[str, ...], total: float) -> None:
         super().__init__(lower, upper)
-        self._set(_mixture=(names, total))
+        self._set(mixture=(names, total))
 
 
 def mixture(
@@ -110,15 +110,6 @@ class Simplex(Pytree):
         parts = jnp.clip(parts + is_free * rest, lower, upper)
         return unit.at[:, columns].set(parts)
 
-    def made_up(self, unit: Array, held: int) -> Array:
-        """`unit` (n, d), with the parts other than the coordinate `held` shifted to the total."""
-
-        def one(point: Array) -> Array:
-            lower, upper = (jnp.where(jnp.arange(len(point)) == held, point, end) for end in (0, 1))
-            return self.project(point[None], lower, upper)[0]
-
-        return jax.vmap(one)(unit)
-
     def spread(self, uniform: Array, lower: Array, upper: Array) -> Array:
         """Uniform points of the cube (n, d) as uniform ones of the simplex, before upper bounds."""
         columns = np.array(self.columns)
@@ -129,21 +120,16 @@ class Simplex(Pytree):
         return uniform.at[:, columns].set(lower + amounts / nonzero(self.widths))
 
 
-def mixtures_in(parameters: Mapping[str, Any]) -> list[tuple[tuple[str, ...], float]]:
-    groups = {name: p._mixture for name, p in parameters.items() if isinstance(p, Part)}
+def mixtures_in(parameters: Mapping[str, Any], prefixes: Iterable[str]) -> Mixtures:
+    """A part names the others from within its own dict, whose name is its prefix."""
+    groups = {
+        name: (tuple(prefix + part for part in p.mixture[0]), p.mixture[1])
+        for (name, p), prefix in zip(parameters.items(), prefixes, strict=True)
+        if isinstance(p, Part)
+    }
     for name, group in groups.items():
         if lost := [part for part in group[0] if groups.get(part) != group]:
             raise ValueError(f"the mixture of {list(group[0])} lacks its part {lost[0]!r}")
         if name not in group[0]:
             raise ValueError(f"{name!r} is a copy of a part of the mixture of {list(group[0])}")
-    return sorted(set(groups.values()))
-
-
-def simplexes(space: Any) -> list[Simplex]:
-    def simplex(names: tuple[str, ...], total: float) -> Simplex:
-        parts = [space.parameters[name] for name in names]
-        lower, upper = jnp.array([[part.lower, part.upper] for part in parts], float).T
-        columns = tuple(map(space.names.index, names))
-        return Simplex(columns, names, total, upper - lower, total - lower.sum())
-
-    return [simplex(*group) for group in mixtures_in(getattr(space, "parameters", {}))]
+    return tuple(sorted(set(groups.values())))

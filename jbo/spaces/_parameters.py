@@ -1,4 +1,4 @@
-"""The kinds of named parameter."""
+"""The kinds of parameter."""
 
 import abc
 import dataclasses
@@ -12,30 +12,58 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.checks import as_array, float_dtype, is_concrete, precision_remedy, require
-from jbo._core.pytree import STATIC, Pytree, static
-from jbo.spaces._interval import Interval
+from jbo._core.checks import (
+    as_array,
+    as_count,
+    check_size,
+    float_dtype,
+    is_concrete,
+    precision_remedy,
+    require,
+)
+from jbo._core.pytree import STATIC, Pytree, static, take
+from jbo.spaces._interval import Interval, as_bounds
 from jbo.spaces._labels import Labels
 
 When = Mapping[str, Any] | None
 
 
+def as_conditions(when: When) -> Any:
+    if when is not None and not isinstance(when, Mapping):
+        raise TypeError(f'when must be a dict such as {{"optimizer": "sgd"}}, not {when!r:.80}')
+    return tuple((name, Labels([when[name]])) for name in sorted(when, key=str)) if when else None
+
+
 class Parameter(Pytree):
-    """One coordinate of the unit cube."""
+    """A leaf of a space: one coordinate of the unit cube for each of its entries."""
 
     # Each parent's name, and the label or list that it must have.
-    _when: Any = dataclasses.field(default=None, kw_only=True, metadata=STATIC)
+    when: Any = dataclasses.field(default=None, kw_only=True, metadata=STATIC)
 
     def _set_when(self, when: When) -> None:
-        if when is not None and not isinstance(when, Mapping):
-            raise TypeError(f'when must be a dict such as {{"optimizer": "sgd"}}, not {when!r:.80}')
-        pairs = (
-            tuple((name, Labels([when[name]])) for name in sorted(when, key=str)) if when else None
-        )
-        self._set(_when=pairs)
+        self._set(when=as_conditions(when))
 
     def _shown_when(self) -> str:
-        return f", when={ {k: v.values[0] for k, v in self._when} }" if self._when else ""
+        return f", when={ {k: v.values[0] for k, v in self.when} }" if self.when else ""
+
+    @property
+    def dtype(self) -> Any:
+        """Of its values, as a trace holds them."""
+        return np.dtype(float)
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether a trace holds its values as indices."""
+        return False
+
+    @property
+    def goal(self) -> Any:
+        """The value at which results count, if it only says how a point is evaluated."""
+        return None
+
+    def contenders(self, x: Array, rows: Array) -> Array:
+        """Which of some `rows` (n,), where it has the values `x` (n,), may be the best."""
+        return rows
 
     @property
     def centre(self) -> float:
@@ -110,28 +138,44 @@ class Parameter(Pytree):
 class Real(Interval, Parameter):
     """A real number from `lower` to `upper`; with `log=True`, searched by its logarithm.
 
+    With a `shape` it is an array, to which the bounds are broadcast, with a coordinate an entry.
     Any parameter may apply only `when={name: a value, or a list}` of others that are not real.
 
     >>> jbo.spaces.Real(1e-5, 0.1, log=True)
     Real(1e-05, 0.1, log=True)
+    >>> space = {"layer": {"w": jbo.spaces.Real(-1, 1, shape=(3, 2))}}
+    >>> jbo.Study(space).ask().x["layer"]["w"].shape
+    (3, 2)
     """
 
     log: bool = static()
+    shape: tuple[int, ...] = static()
 
-    def __init__(self, lower: Any, upper: Any, *, log: bool = False, when: When = None) -> None:
-        self._set_bounds(lower, upper)
+    def __init__(
+        self, lower: Any, upper: Any, *, log: bool = False, when: When = None, shape: Any = ()
+    ) -> None:
+        sizes = shape if isinstance(shape, tuple | list) else [shape]
+        shape = tuple(as_count(size, "Real's shape") for size in sizes)
+        check_size(4 * math.prod(shape), f"A Real of shape {shape}", "use a smaller one")
+        self._set_bounds(*as_bounds(lower, upper, type(self).__name__, shape))
         self._set_when(when)
-        self._set(log=bool(log))
-        if self.lower.ndim:
-            raise ValueError(f"Real's bounds must be scalars, not of shape {self.lower.shape}")
+        self._set(log=bool(log), shape=shape)
         if log:
             require(lambda v: v > 0, self.lower, otherwise="a log range's lower bound must be > 0")
 
     def __repr__(self) -> str:
-        return f"Real({self.lower}, {self.upper}{', log=True' * self.log}{self._shown_when()})"
+        options = ", log=True" * self.log + f", shape={self.shape}" * bool(self.shape)
+        return f"Real({self.lower}, {self.upper}{options}{self._shown_when()})"
+
+    def entry(self, index: tuple[int, ...]) -> "Real":
+        """Internal: one entry by itself."""
+        return take(self, index).replace(shape=()) if self.shape else self
 
     def read(self, x: Any, name: str) -> Array:
         return as_array(x, name)
+
+    def plain(self, column: np.ndarray) -> list[Any]:
+        return column.tolist()
 
     def check_precision(self) -> None:
         super().check_precision()
@@ -170,6 +214,10 @@ class Integer(Parameter):
     @property
     def count(self) -> int:
         return self.upper - self.lower + 1
+
+    @property
+    def dtype(self) -> Any:
+        return np.dtype(int)
 
     @property
     def _log_span(self) -> float:

@@ -3,21 +3,18 @@
 import warnings
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
 from jbo._core.checks import require_finite
 from jbo._core.tables import as_table, is_blank, place
 from jbo.spaces._choices import Categorical, Discrete, describe
-from jbo.spaces._named import Named
 from jbo.spaces._parameters import Integer, Parameter, Real
-from jbo.spaces._space import GRID_LEVELS
+from jbo.spaces._space import GRID_LEVELS, Space
 
 _MAX_LABELS = 256
 
 
-class Table(Named):
+class Table(Space):
     """A finite set: the rows of a DataFrame, or of a dict of columns. Its points are dicts.
 
     A column of text is a `Categorical`, of at most 256 labels; one of up to 16 different numbers
@@ -29,8 +26,6 @@ class Table(Named):
     {'base': (0,), 'hours': (1,)}
     """
 
-    _rows: Any = None  # the columns, as a trace holds them
-
     def __init__(self, frame: Any) -> None:
         if not hasattr(frame := as_table(frame), "keys"):
             raise TypeError(f"Table takes a DataFrame or a dict of columns, not {frame!r:.80}")
@@ -40,40 +35,11 @@ class Table(Named):
         lengths = {name: len(cells) for name, (_, cells) in columns.items()}
         if len(set(lengths.values())) != 1:
             raise ValueError(f"Table needs columns of one length, not {lengths}")
-        self._set(parameters={name: parameter for name, (parameter, _) in columns.items()})
-        self._set(_rows={name: cells for name, (_, cells) in columns.items()})
-        self.__post_init__()
+        parameters = {name: parameter for name, (parameter, _) in columns.items()}
+        super().__init__(parameters, {name: cells for name, (_, cells) in columns.items()})
 
     def __repr__(self) -> str:
-        return f"Table({len(self._rows[self.names[0]])} rows of {list(self.parameters)})"
-
-    @property
-    def has_rows(self) -> bool:
-        return True
-
-    def decode(self, unit: Array, code: Array) -> dict[str, Array]:
-        return {name: jnp.asarray(cells)[code] for name, cells in self._rows.items()}
-
-    def listing(self) -> Array:
-        return self.encode(self._rows)
-
-    def snap(self, unit: Array) -> Array:
-        return unit
-
-    def outside(self, x: dict[str, Array]) -> Array:
-        listing, unknown = self.listing(), super().outside(x)
-
-        def differs(unit: Array) -> Array:
-            gaps = jnp.abs(listing - unit)
-            return gaps[jnp.argmin(jnp.sum(gaps, axis=1))] > 1e-6
-
-        return jnp.where(unknown.any(1, keepdims=True), unknown, lax.map(differs, self.encode(x)))
-
-    def unknown(self, x: dict[str, Array]) -> Array:
-        return super().outside(x) & (self.levels > 0)
-
-    def refusal(self, coordinate: int) -> str:
-        return "unlike the nearest row, so the point is no row of the Table"
+        return f"Table({len(self.candidates[self.names[0]])} rows of {list(self.tree)})"
 
 
 def _column(column: Any, name: str) -> tuple[Parameter, np.ndarray]:
@@ -106,7 +72,7 @@ def _column(column: Any, name: str) -> tuple[Parameter, np.ndarray]:
             "drop it if it only names the rows"
         )
     choice = Categorical([cells[row] for row in first])
-    return choice, choice._table[indices]
+    return choice, choice.table[indices]
 
 
 def _reads_as_number(cell: Any) -> bool:

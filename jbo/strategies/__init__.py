@@ -1,4 +1,4 @@
-"""What to try next. `BayesOpt`, `TrustRegion` and `RandomSearch` are exported by `jbo` itself."""
+"""What a strategy is, and its parts. `jbo` itself exports the built-in ones."""
 
 from jbo.strategies._base import Context, Proposal, Strategy
 from jbo.strategies._design import after_design

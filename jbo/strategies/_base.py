@@ -3,18 +3,20 @@
 import abc
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jbo._core.pytree import Pytree, static, take
 from jbo._core.sizes import Sizes
 from jbo._core.statistics import is_feasible
-from jbo.learning import Models, Observations
+from jbo.learning import Learner, Models, Observations
 from jbo.learning._observations import more_columns
 from jbo.spaces import Region
+from jbo.spaces._space import Space
+from jbo.strategies._plugin import Plugin, Plugins
 
-_TOLD = ("gains", "constraints", "noise_variance", "aux", "gradients", "gradient_mask")
-_ROW_FIELDS = ("x", *_TOLD, "done", "failed", "pending", "_outside", "_cost")
+_ROWS = "x", "gains", "constraints", "noise_variance", "aux", "told", "done", "failed", "pending"
 
 
 class Context(Pytree, kw_only=True):
@@ -38,10 +40,8 @@ class Context(Pytree, kw_only=True):
     """(rows, objectives), as told with the values."""
     aux: Any
     """Each trial's `Outcome.aux`, with a leading axis of rows; 0 until it is told."""
-    gradients: Any = None
-    """(rows, objectives, d): those of the gains, in the unit cube; `None` until one is told."""
-    gradient_mask: Any = None
-    """Which of their entries are known."""
+    told: dict[str, Any]
+    """The rows of every other column that is in use, such as "cost", which is -1 if untold."""
     done: Array
     """(rows,): the trials that have a finite result."""
     failed: Array
@@ -50,57 +50,69 @@ class Context(Pytree, kw_only=True):
     """(rows,): those that await a result."""
     region: Region
     """The whole space, less the points that have been tried."""
-    _signs: Array
-    _design_key: Array
-    _design_index: Array
-    _sizes: Sizes
-    _outside: Any = None  # (rows,), once a result has been observed outside the space
-    _cost: Any = None  # (rows,), once one has been told; negative where none was
-    _guess: Any = None
+    plugins: Plugins
+    """Those that take part in this step."""
+    signs: Array
+    design_key: Array
+    index: Array  # of the first point, in the design
+    sizes: Sizes
+    inside: Any = None  # (rows,), once a result has been observed outside the space
+
+    @property
+    def gradients(self) -> Any:
+        """(rows, objectives, d): those of the gains, in the unit cube; `None` until one is told."""
+        return self.told.get("gradients")
+
+    @property
+    def gradient_mask(self) -> Any:
+        """Which of their entries are known."""
+        return self.told.get("gradient_mask")
 
     @property
     def feasible(self) -> Array:
         """(rows,): the trials that are done, lie in the space, and meet every constraint."""
-        return is_feasible(self.constraints, self.done, self._outside)
+        return is_feasible(
+            self.constraints, self.done if self.inside is None else self.done & self.inside
+        )
 
     @property
     def at_upper_level(self) -> Array:
         """(rows,): the trials at a `Fidelity`'s upper level; all, if none is to be chosen."""
-        if not self.region._chooses_level:
+        if not self.region.chooses_level:
             return jnp.ones(len(self.x), bool)
-        return self.region._space.is_top(self.x)
+        return self.region.space.is_at_goal(self.x)
 
     @property
     def observations(self) -> Observations:
         """The objectives and the constraints, for a `Learner`."""
-        gains, noise, signs = self.gains, self.noise_variance, self._signs
+        gains, noise, signs = self.gains, self.noise_variance, self.signs
         if count := self.constraints.shape[1]:
             gains = jnp.hstack([gains, -self.constraints])
             noise = more_columns(noise, count)
             signs = jnp.append(signs, -jnp.ones(count))
-        return Observations(
+        plain = Observations(
             x=self.x,
             roles=("objective",) * self.gains.shape[1] + ("constraint",) * count,
             gains=gains,
             noise_variance=noise,
             mask=jnp.broadcast_to(self.done[:, None], gains.shape),
             failed=self.failed,
-            gradients=more_columns(self.gradients, count),
-            gradient_mask=more_columns(self.gradient_mask, count),
-            _signs=signs,
-            _key=self.key,
-            _space=self.region._space if self._outside is None else self.region._space.opened(),
-            _sizes=self._sizes,
+            signs=signs,
+            key=self.key,
+            space=self.region.space if self.inside is None else self.region.space.opened(),
+            sizes=self.sizes,
+            plugins=self.plugins,
         )
+        return self.plugins.observations(plain, self)
 
     def random_points(self, key: Array, count: int) -> Array:
         """Uniform points (count, d). A finite space's are untried."""
         return self.region.sample(key, count)
 
-    def _first(self, rows: int) -> Self:
-        codes, tried = self.region._codes[:rows], self.region._tried[:rows]
-        fields = take({name: getattr(self, name) for name in _ROW_FIELDS}, slice(rows))
-        return self.replace(region=self.region.replace(_codes=codes, _tried=tried), **fields)
+    def first(self, rows: int) -> Self:
+        codes, tried = self.region.codes[:rows], self.region.tried[:rows]
+        fields = take({name: getattr(self, name) for name in (*_ROWS, "inside")}, slice(rows))
+        return self.replace(region=self.region.replace(codes=codes, tried=tried), **fields)
 
 
 class Proposal(Pytree):
@@ -138,9 +150,26 @@ class Strategy(Pytree):
     def propose(self, context: Context) -> Proposal:
         """The next `context.count` points."""
 
-    def _checked(self, space: Any) -> Self:
-        """Refuse a space that it cannot serve, before `init`'s trace hides the numbers."""
-        return self
+    def final_models(self, context: Context) -> Models:
+        """Of every row, fitted to the end, for `surrogate` and `recommend`.
+
+        As it stands, they are by the `Learner` of the models in its `Proposal`, or the default.
+        """
+        sizes = Sizes.exactly(len(context.x), 0).replace(records=True)
+        if (used := self.propose(context.replace(sizes=sizes)).models) is None:
+            return Learner().converged(context.observations)
+        context = context.replace(plugins=used.observations.plugins)
+        return used.learner.converged(context.observations)
+
+    def checked_for(self, space: Space) -> Self:
+        """Internal: refuse a space that a part cannot serve, before a trace hides the numbers."""
+
+        def is_part(node: Any) -> bool:
+            return node is not self and isinstance(node, Plugin | Strategy)
+
+        return jax.tree.map(
+            lambda n: n.checked_for(space) if is_part(n) else n, self, is_leaf=is_part
+        )
 
 
 class RandomSearch(Strategy):

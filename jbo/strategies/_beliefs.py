@@ -1,6 +1,6 @@
 """An acquisition's beliefs through one batch: what is fantasised, and what must be beaten."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ from jbo.learning import Models
 from jbo.learning._models import Evaluated
 from jbo.spaces import Region
 from jbo.strategies._base import Context
-from jbo.strategies._costs import Costs
+from jbo.strategies._plugin import Weight
 
 _NUM_FANTASIES = 128
 _NUM_FRONT_FANTASIES = 32  # with several objectives each has a front to tile, which is dear
@@ -34,16 +34,14 @@ class Beliefs:
         models: Models,
         earlier: int,
         pending: int,
-        costs: Costs,
+        weight: Weight | None,
     ) -> None:
         several = context.gains.shape[1] > 1
         self.acquisition, self.context, self.models = acquisition, context, models
-        self.costs = None if costs.weights is None else costs
+        self.weight = weight
         weights_key = jax.random.fold_in(context.key, FRONT) if several else None
-        self.evaluated, parts = models._evaluated(weights_key), []
-        limits = context.region._limits
-        self.fixed = limits if limits and limits.request.fixed else None
-        self.is_moved = bool(self.fixed) or context._outside is not None
+        self.evaluated, parts = models.evaluated(weights_key), []
+        self.is_moved = bool(context.region.fixed) or context.inside is not None
         if self.is_moved:
             self.evaluated = self._moved(self.evaluated)
         if earlier:
@@ -57,12 +55,12 @@ class Beliefs:
         if pending:
             latest = jnp.flatnonzero(context.pending[::-1], size=pending, fill_value=-1)
             x = context.x[-1 - latest]  # as if at the upper level, or it would be chosen again
-            parts.append((context.region._aimed(x), latest >= 0))
+            parts.append((context.region.aimed(x), latest >= 0))
         self.fantasized = tuple(map(jnp.concatenate, zip(*parts, strict=True)))
         if parts:  # the same draws for the whole batch
             key = jax.random.fold_in(context.key, FANTASIES)
             count = _NUM_FRONT_FANTASIES if several else _NUM_FANTASIES
-            self.normals = models._normals(key, count, len(self.fantasized[1]))
+            self.normals = models.normals(key, count, len(self.fantasized[1]))
 
     def _moved(self, seen: Evaluated) -> Evaluated:
         """A result in another context, or outside the space, is no record for this point to beat.
@@ -70,30 +68,38 @@ class Beliefs:
         What the model predicts at the nearest point that could be chosen stands in for it.
         """
         region, models = self.context.region, self.models
-        x = region._project(jnp.clip(seen.x, region.lower, region.upper))
+        x = region.project(jnp.clip(seen.x, region.lower, region.upper))
         inputs = region.encode(x)
-        here = (jnp.abs(inputs - models.observations._space.embed(seen.x)) < 1e-3).all(axis=1)
-        if self.context._outside is not None and len(x) == len(self.context.x):
-            here &= ~self.context._outside
-        gains, likely = models._gains_at(inputs), models.log_feasible(inputs)[0] > -math.log(2)
+        here = (jnp.abs(inputs - models.observations.space.embed(seen.x)) < 1e-3).all(axis=1)
+        if self.context.inside is not None and len(x) == len(self.context.x):
+            here &= self.context.inside
+        gains, likely = models.gains_at(inputs), models.is_likely(inputs)
         real = here & seen.feasible
-        feasible = real | (~here & seen.done & likely & (bool(self.fixed) | ~real.any()))
+        feasible = real | (~here & seen.done & likely & (bool(region.fixed) | ~real.any()))
         merit = jnp.where(feasible, jnp.sum(gains / models["objective"].spread, axis=1), -jnp.inf)
         elsewhere = jnp.clip(seen.incumbent, region.lower, region.upper)
         incumbent = jnp.where(feasible.any(), x[jnp.argmax(merit)], elsewhere)
         done = seen.done & here
         return seen.replace(x=x, gains=gains, done=done, feasible=feasible, incumbent=incumbent)
 
-    def utility(self, *place: Any) -> Utility:
-        """From the model's inputs to scores, for `_belief`'s key, slot, region and fantasies."""
-        count, acquisition = self.models._num_samples, self.acquisition
+    def worth(self, key: Array, slot: Any, *place: Any) -> tuple[Callable[[Array], Array], bool]:
+        """From the model's inputs to scores, and whether those are logarithms."""
+        utility, weight, count = self._utility(key, slot, *place), self.weight, self._count(slot)
+        return (lambda x: utility(x) + weight(x, count)) if weight else utility, utility.is_log
+
+    def _count(self, slot: Array | int) -> Array:
+        has_row = self.context.index < self.context.num_trials  # as an overtaken Optuna trial does
+        return self.context.num_trials - has_row + slot
+
+    def _utility(self, *place: Any) -> Utility:
+        count, acquisition = self.models.num_samples, self.acquisition
         if not (count and acquisition.uses_fantasies):  # a random one draws from the mixture
             return Utility.of(acquisition, self._belief(self.models, self.evaluated, *place))
 
         def under_sample(index: Array) -> Utility:
-            models = self.models._under_sample(index)
+            models = self.models.under_sample(index)
             seen, encode = self.evaluated, self.context.region.encode
-            gains = models._gains_at(encode(seen.x)) if self.is_moved else models._gains_at_data()
+            gains = models.gains_at(encode(seen.x)) if self.is_moved else models.gains_at_data()
             seen = seen.replace(gains=gains)
             return Utility.of(acquisition, self._belief(models, seen, *place))
 
@@ -111,25 +117,23 @@ class Beliefs:
         context = self.context
         gains = jnp.where(seen.feasible[:, None], seen.gains, -jnp.inf)[None]
         if fantasized:
-            models = models._given(region.encode(fantasized[0]), fantasized[1], self.normals)
-            drawn = models._fantasy_gains()
-            if self.fixed:
-                drawn = jnp.where(self.fixed.agrees(fantasized[0])[:, None], drawn, -jnp.inf)
+            models = models.given(region.encode(fantasized[0]), fantasized[1], self.normals)
+            drawn = models.fantasy_gains()
+            if context.region.fixed:
+                drawn = jnp.where(context.region.agrees(fantasized[0])[:, None], drawn, -jnp.inf)
             gains = jnp.concatenate([jnp.repeat(gains, len(drawn), axis=0), drawn], axis=1)
-        has_row = context._design_index < context.num_trials  # as an overtaken Optuna trial does
         return Belief(
             key=key,
-            num_trials=context.num_trials - has_row + slot,
+            num_trials=self._count(slot),
             num_pending=jnp.sum(context.pending) + slot,
             gains=gains,
             incumbent=region.encode(seen.incumbent),
             spread=models["objective"].spread.reshape(-1),
-            noise_variance=models["objective"]._column(0).posterior.noise_variance
+            noise_variance=models["objective"].column(0).posterior.noise_variance
             + seen.noise_variance,
             models=models,
             region=region,
-            _costs=self.costs,
-            _guess=context._guess,
+            has_weight=self.weight is not None,
             draw_points=lambda key, count: region.encode(context.random_points(key, count)),
         )
 

@@ -13,12 +13,12 @@ from jbo._core.sizes import smallest_fit
 from jbo.designs import Design, Sobol
 from jbo.learning._learner import memories_in
 from jbo.strategies._base import Context, Proposal
+from jbo.strategies._plugin import Plugin
 
-_NUM_INITIAL, _NUM_WITH_GRADIENTS = 10, 3
+_NUM_INITIAL = 10
 _MIN_SUCCESSES = 3
 _SAME_POINT = 0.01  # of a design's spacing, which allows for a point written down to three digits
 _MAX_SKIP = 2**14
-_TOP_EVERY = 5  # with a fidelity, the rest of the design is at the lowest level
 
 
 def after_design(
@@ -30,7 +30,7 @@ def after_design(
 ) -> Proposal:
     """Points of `design` (Sobol) until there are `num_initial` trials; then `step(context)`.
 
-    The default is 10, or 3 with gradients, and the design goes on until three have succeeded.
+    The default is 10 unless a plugin sets one, and the design goes on until three have succeeded.
     `step` is given only about as many rows as are in use, so that it does not pay for the whole
     budget: read the rows from its argument.
 
@@ -38,7 +38,7 @@ def after_design(
     ...     def propose(self, context):
     ...         return jbo.strategies.after_design(context, super().propose, num_initial=16)
     """
-    size, sizes = design_size(num_initial, context.gradients), context._sizes
+    size, sizes = design_size(num_initial, context.plugins), context.sizes
     live = context.done | context.failed | context.pending
     designing = is_designing(size, jnp.sum(live), jnp.sum(context.done))
     points = _design_points(context, design or Sobol(), size, designing)
@@ -52,13 +52,13 @@ def after_design(
     def stage(rows: int) -> tuple[Proposal, Any]:
         if rows == 0:
             return from_design, stage(stages[0])[1] if sizes.records else None
-        found = step(context._first(rows))
+        found = step(context.first(rows))
         scores = from_design.scores if found.scores is None else found.scores
         proposal = Proposal(found.points, found.memory, scores, found.ok)
         if not sizes.records:
             return proposal, None
         region = found.region or context.region
-        models = found.models and found.models._padded(len(context.x))
+        models = found.models and found.models.padded(len(context.x))
         return proposal, (models, region.lower, region.upper)
 
     proposal, used = smallest_fit((0, *stages), ~designing * context.num_trials, stage)
@@ -70,9 +70,8 @@ def after_design(
     return proposal.replace(models=used[0], region=whole.replace(lower=lower, upper=upper))
 
 
-def design_size(num_initial: Any, gradients: Any) -> Any:
-    usual = _NUM_INITIAL if gradients is None else _NUM_WITH_GRADIENTS
-    return usual if num_initial is None else num_initial
+def design_size(num_initial: int | None, plugins: Plugin) -> int:
+    return next(n for n in (num_initial, plugins.num_initial, _NUM_INITIAL) if n is not None)
 
 
 def is_designing(size: int, num_live: Any, num_done: Any) -> Any:
@@ -85,13 +84,10 @@ def _design_points(context: Context, design: Design, size: int, designing: Array
 
     def look(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         skip = carry[1]
-        indices = context._design_index + skip + jnp.arange(context.count)
-        points = design._points_in(context.region, context._design_key, indices, max(size, 1))
-        if context.region._chooses_level:
-            space = context.region._space
-            is_top = (indices % _TOP_EVERY == 0)[:, None]
-            points = jnp.where(is_top, space.at_top(points), points * space.searched)
-        repeats = context.region._repeats(points, context.x, near)
+        indices = context.index + skip + jnp.arange(context.count)
+        points = design.points(context.design_key, indices, max(size, 1), dim)
+        points = context.plugins.design(context.region.spread(points), indices, context)
+        repeats = context.region.repeats(points, context.x, near)
         return points, jnp.maximum(2 * skip, 1), repeats & (skip < _MAX_SKIP)
 
     start = jnp.full((context.count, dim), 0.5, float), jnp.zeros((), int), designing

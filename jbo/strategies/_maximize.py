@@ -17,8 +17,6 @@ from jbo.maximizers import Maximizer, Search, best_point
 from jbo.spaces import Region
 from jbo.strategies._base import Context, Proposal
 from jbo.strategies._beliefs import BELIEF, SEARCH, SPARES, Beliefs
-from jbo.strategies._costs import Costs
-from jbo.strategies._levels import with_levels
 
 _SEPARATION = 2e-3  # in the unit cube, between points in flight
 
@@ -45,50 +43,45 @@ def maximize_acquisition(
     ...         return jbo.strategies.maximize_acquisition(jbo.acquisitions.UCB(), context, models)
     """
     check_objectives(acquisition, models.observations.roles.count("objective"))
-    whole, count, costs = region or context.region, context.count, Costs.of(context)
-    region = whole._at_top()
+    plugins, count = context.plugins, context.count
+    whole, weight = (
+        plugins.region(region or context.region, context, models),
+        plugins.weight(context),
+    )
+    region, maximizer = whole.at_goal(), maximizer or plugins.maximizer
     earlier = (count - 1) * acquisition.uses_fantasies
 
     def batch(max_pending: int) -> tuple[Array, Array]:
-        beliefs = Beliefs(acquisition, context, models, earlier, max_pending, costs)
+        beliefs = Beliefs(acquisition, context, models, earlier, max_pending, weight)
 
         def choose(region: Region, fantasized: Any, slot: Any) -> tuple[Array, Array]:
             keys = [jax.random.fold_in(context.key, use) for use in (BELIEF, SEARCH)]
             keys = [jax.random.fold_in(key, slot) if count > 1 else key for key in keys]
-            worth = beliefs.utility(keys[0], slot, region, fantasized)
-            search = Search(
-                key=keys[1],
-                # The limits may have moved it off the upper level.
-                score=lambda unit: worth(region.encode(region._aimed(unit))),
-                lower=region.lower,
-                upper=region.upper,
-                incumbent=beliefs.evaluated.incumbent,
-                region=region,
-            )
-            if earlier + max_pending and region._space.listing() is None:
+            worth, _ = beliefs.worth(keys[0], slot, region, fantasized)
+            search = Search.of(worth, region, keys[1], beliefs.evaluated.incumbent)
+            if earlier + max_pending and not region.space.is_listed:
                 search = _apart(search, *take(fantasized, np.r_[:earlier, -max_pending:0]))
             return best_point(search, maximizer)
 
         def step(carry: tuple[Region, Any], slot: Array) -> tuple[Any, tuple[Array, Array]]:
             region, fantasized = carry
             point, score = choose(region, fantasized, slot)
-            point, code, _ = region._nearest(point, jax.random.fold_in(context.key, SPARES))
+            point, code, _ = region.nearest(point, jax.random.fold_in(context.key, SPARES))
             if earlier:
                 x, mask = fantasized
                 here = (jnp.arange(len(mask)) == slot) & (slot < earlier)
                 fantasized = jnp.where(here[:, None], point, x), mask | here
-            return (region._with_tried(slot, code), fantasized), (point, score)
+            return (region.with_tried(slot, code), fantasized), (point, score)
 
         if count == 1:
             return take(choose(region, beliefs.fantasized, 0), None)
-        return control.scan(
-            step, (region._with_room(count), beliefs.fantasized), jnp.arange(count)
-        )[1]
+        return control.scan(step, (region.with_room(count), beliefs.fantasized), jnp.arange(count))[
+            1
+        ]
 
-    sizes = context._sizes.pending if acquisition.uses_fantasies else (0,)
+    sizes = context.sizes.pending if acquisition.uses_fantasies else (0,)
     points, scores = smallest_fit(sizes, jnp.sum(context.pending), batch)
-    if region._chooses_level:
-        points = with_levels(whole._space.at_top(points), context, models, costs)
+    points = plugins.finish(points, context, models)
     ok = models.ok & ~jnp.isnan(scores).any()
     return Proposal(points, context.memory, scores, ok, models, whole)
 

@@ -29,13 +29,13 @@ class Warp(Learnable):
     """A warp acts on gains: values with the sign that makes higher better."""
 
     @property
-    def _keeps_units(self) -> bool:
-        """If not, the warped gains have mean 0 and deviation 1."""
+    def keeps_units(self) -> bool:
+        """Internal: if not, the warped gains have mean 0 and deviation 1."""
         return False
 
     @abc.abstractmethod
-    def _locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
-        """Do once what no hyperparameter changes. `mask` adds the imputed rows to those `told`."""
+    def locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
+        """Internal: what no hyperparameter changes. `mask` adds imputed rows to those `told`."""
 
 
 class Affine(Bijection):
@@ -76,9 +76,9 @@ class Identity(Warp):
     >>> strategy = jbo.BayesOpt(warp=jbo.warps.Identity())
     """
 
-    _keeps_units = True
+    keeps_units = True
 
-    def _locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
+    def locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
         return _Fixed(Affine(0.0, 1.0), gains)
 
 
@@ -88,5 +88,5 @@ class Standardize(Warp):
     >>> strategy = jbo.BayesOpt(warp=jbo.warps.Standardize())
     """
 
-    def _locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
+    def locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
         return _Fixed(Affine(*statistics.centre_and_scale(gains, mask)), gains)

@@ -32,10 +32,10 @@ class Fenced(Warp):
         check_type(self.warp, Warp, "warp")
 
     @property
-    def _keeps_units(self) -> bool:
-        return self.warp._keeps_units
+    def keeps_units(self) -> bool:
+        return self.warp.keeps_units
 
-    def _locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
+    def locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
         centre = jnp.where(is_constraint, 0, statistics.median(gains, told))
         typical = statistics.typical_distance(gains, centre, told)
         reach = _FAR * typical
@@ -49,7 +49,7 @@ class Fenced(Warp):
         band = statistics.nonzero(jnp.where(is_constraint, typical, _BAND * ordinary))
         fence = _Fence(low, high, low - worst, best - high, band)
         fenced, log_slope = fence.forward(gains)
-        return _LocatedFence(fence, log_slope, self.warp._locate(fenced, told, mask, is_constraint))
+        return _LocatedFence(fence, log_slope, self.warp.locate(fenced, told, mask, is_constraint))
 
 
 class _LocatedFence(Pytree):

@@ -28,7 +28,7 @@ class Power(Warp, kw_only=True):
     def __post_init__(self) -> None:
         self._signed("power")
 
-    def _locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
+    def locate(self, gains: Array, told: Array, mask: Array, is_constraint: Any) -> Located:
         worst, best = statistics.extremes(gains, told)
         typical = best - statistics.median(gains, told)
         spread = statistics.nonzero(best - worst, statistics.nonzero(jnp.abs(best)))

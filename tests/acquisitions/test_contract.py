@@ -71,7 +71,7 @@ def test_the_gradient_at_an_observed_point(acquisition, precision):
         strategy = jbo.BayesOpt(model=model, acquisition=acquisition, warp=jbo.warps.Identity())
         state = jbo.observe(jbo.init(SQUARE, key=KEY, capacity=6, strategy=strategy), x, x[:, 0])
         model = state, refitted(state)
-        _, slope = score_and_slope(state.table.unit[0], *model)
+        _, slope = score_and_slope(state.rows.unit[0], *model)
         assert np.isfinite(slope).all()
     if precision == "float64":
         steps = 1e-6 * np.eye(2)

@@ -12,7 +12,7 @@ from jax import lax
 import jbo
 from jbo._core.compilation import Program
 from jbo._core.threads import one_blas_thread
-from jbo.loop import _run
+from jbo.loop._objective import Objective
 
 KEY, LINE = jax.random.key(0), jbo.spaces.Box([0], [1])
 
@@ -58,7 +58,7 @@ def test_a_program_works_inside_a_transformation(around):
 
 def test_an_objective_that_is_dear_or_may_be_gets_the_whole_effort():
     def is_dear(fn):
-        return _run._is_dear(_run._objective(fn, (), False), jbo.init(LINE, key=KEY, capacity=60))
+        return Objective.of(fn, (), False).is_dear(jbo.init(LINE, key=KEY, capacity=60))
 
     def solver(x):
         return lax.while_loop(lambda y: y.sum() < 1e6, lambda y: y + 1, x * jnp.ones(200)).sum()

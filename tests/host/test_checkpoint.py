@@ -151,8 +151,8 @@ def test_format_1_opens(tmp_path):
 
 def test_saved_codes_still_identify_their_points():
     state = jbo.load(SAMPLES / "state-1.npz", like=fresh(Box([0, 0], [1, 2])))
-    again = jbo.observe(fresh(Box([0, 0], [1, 2])), state.table.x[0], 0.0)
-    assert again.table.code[0] == state.table.code[0]
+    again = jbo.observe(fresh(Box([0, 0], [1, 2])), state.rows.x[0], 0.0)
+    assert again.rows.code[0] == state.rows.code[0]
 
 
 def plain(path):

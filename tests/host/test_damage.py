@@ -19,7 +19,7 @@ MEMORY_CAP = 5_000_000  # bytes; the files have about ten thousand
 def state_file(folder):
     like = jbo.init(SPACE, key=jax.random.key(0), capacity=4, strategy=STRATEGY)
     jbo.save(folder / "state", jbo.observe(like, [0.25, 0.5], [1, 2]))
-    return folder / "state", lambda: jbo.load(folder / "state", like=like).table
+    return folder / "state", lambda: jbo.load(folder / "state", like=like).rows
 
 
 def study_file(folder):

@@ -11,12 +11,12 @@ import pytest
 from scipy import stats
 
 import jbo
-from jbo.host._host_state import on_host
+from jbo.host._on_host import on_host
 from jbo.host._tasks import read_tasks
 from jbo.integrations.optuna import Sampler
-from jbo.learning._past import PastKernel
+from jbo.plugins._past import PastKernel
 from jbo.spaces import Box, Categorical, Discrete, Fidelity, Integer, Pool, Real
-from jbo.spaces._given import as_space
+from jbo.spaces._constructors import as_space
 
 KEY, SQUARE, BEST = jax.random.key(0), Box([0, 0], [1, 1]), np.array([0.85, 0.2])
 NAMED = {
@@ -153,8 +153,8 @@ def test_a_constraint_owes_nothing_to_the_past_and_maximising_mirrors_it(on_squa
         models = (jbo.surrogate(state, constraints=c) for c in (False, True))
         return [jbo.predict(model, BEST).mean.item() for model in models]
 
-    reversed_ = jax.tree.map(np.negative, on_square._past.networks)
-    other = on_square.replace(_past=on_square._past.replace(networks=reversed_))
+    reversed_ = jax.tree.map(np.negative, on_square.past.networks)
+    other = on_square.replace(past=on_square.past.replace(networks=reversed_))
     least, greatest, misled = (
         predictions(on_square, 1),
         predictions(on_square, -1),
@@ -165,7 +165,7 @@ def test_a_constraint_owes_nothing_to_the_past_and_maximising_mirrors_it(on_squa
 
 
 def test_the_features_kernel_draws_functions_with_its_own_covariance(on_square):
-    kernel, x = PastKernel(on_square._past, 1.0, 2.0), jnp.array([[0.1, 0.9], [0.6, 0.3]])
+    kernel, x = PastKernel(on_square.past, 1.0, 2.0), jnp.array([[0.1, 0.9], [0.6, 0.3]])
     basis = kernel.basis(kernel.draw_basis(KEY, 20_000, 2), x)
     expected = kernel.matrix(x, x)
     np.testing.assert_allclose(basis @ basis.T / 20_000, expected, atol=0.04 * expected.max())
@@ -214,7 +214,7 @@ def test_a_checkpoint_resumes_without_the_strategy(on_named, tmp_path):
     expected = pickle.loads(pickle.dumps(study)).ask().x
     assert jbo.Study(NAMED, checkpoint=tmp_path / "study.npz").ask().x == expected
     assert len(jbo.Study(NAMED, strategy=on_named, checkpoint=tmp_path / "study.npz").pending) == 1
-    other = on_named.replace(_past=on_named._past.replace(top=np.array(0.0)))
+    other = on_named.replace(past=on_named.past.replace(top=np.array(0.0)))
     with pytest.raises(ValueError, match="another strategy/past/top"):
         jbo.Study(NAMED, strategy=other, checkpoint=tmp_path / "study.npz")
 

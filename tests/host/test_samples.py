@@ -9,7 +9,7 @@ import pytest
 
 import jbo
 from jbo.host import _contents
-from jbo.loop import _state
+from jbo.rows._columns import COLUMNS
 from tests.host import experiments
 from tests.host.experiments import NUM_TRIALS, SAMPLES, STATES, advanced, fresh
 
@@ -128,7 +128,7 @@ def test_a_pretrained_study_opens_with_its_past_and_goes_on(tmp_path):
     assert study.result().x["rate"] == pytest.approx(0.5) != x["rate"]
     points = [x | {"depth": depth} for depth in range(1, 9)]
     with jax.enable_x64():
-        means = study.state.strategy._past(jbo.spaces.encode(experiments.NAMED, points))[0]
+        means = study.state.strategy.past(jbo.spaces.encode(experiments.NAMED, points))[0]
     assert (np.diff(means) < 0).all()
     assert x["depth"] <= 2
 
@@ -149,21 +149,19 @@ def test_todays_files_have_the_samples_names_and_no_private_one(tmp_path, name):
 
 @each_version
 def test_a_new_column_and_a_new_layout_of_the_fit_lose_nothing(monkeypatch, version):
-    class Wider(_state.Table, kw_only=True):
-        age: jax.Array
+    class Age(jbo.plugins.Column):
+        is_required = True
 
-    def empty_table(space, rows, *others, narrow=_state.empty_table):
-        return Wider(**vars(narrow(space, rows, *others)), age=jax.numpy.ones(rows))
-
-    like = fresh("trust-region")
-    like = like.replace(table=Wider(**vars(like.table), age=np.zeros(like.capacity)))
-    monkeypatch.setattr(_state, "empty_table", empty_table)
+    Age.name = "age"
+    monkeypatch.setitem(COLUMNS, "age", Age())
     monkeypatch.setattr(_contents, "_CACHE_REVISION", -1)
-    state = jbo.load(SAMPLES / f"trust-region-{version}.npz", like=like)
+    jax.clear_caches()
+    state = jbo.load(SAMPLES / f"trust-region-{version}.npz", like=fresh("trust-region"))
     monkeypatch.undo()
-    columns = vars(state.table).copy()
-    assert (columns.pop("age") == 1).all()
-    state = state.replace(table=_state.Table(**columns))
+    jax.clear_caches()
+    told = state.rows.told.copy()
+    assert (told.pop("age") == Age.untold).all()
+    state = state.replace(rows=state.rows.replace(told=told))
     assert reach(state) == pytest.approx(0.4 / 2**6, rel=1e-3)
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import jbo
-from jbo.host import _dealer
-from jbo.host._dealer import Dealer
+from jbo.host import _chunks
+from jbo.host._chunks import ChunkRunner
 
 
 def draw(run):
@@ -82,17 +82,17 @@ import os, pathlib, sys, time, jax, numpy as np
 address, rank, folder, life = sys.argv[1:]
 jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address)
 import jbo, pytest
-from jbo.host._dealer import Dealer
+from jbo.host._chunks import ChunkRunner
 def draw(run):
     return jax.random.uniform(run["key"]) + run["shift"], jax.random.fold_in(run["key"], 1)
-def counted(dealer, inputs, run=Dealer.run):
+def counted(runner, inputs, run=ChunkRunner.run):
     chunks.append(len(inputs["shift"]))
     if (life, rank, len(chunks)) == ("first", "1", 3):
         while not pathlib.Path(folder, "0", "runs.4.npz").exists():
             time.sleep(0.01)
         os.kill(os.getpid(), 9)
-    return run(dealer, inputs)
-chunks, Dealer.run = [], counted
+    return run(runner, inputs)
+chunks, ChunkRunner.run = [], counted
 inputs = {"key": jax.random.split(jax.random.key(0), 11), "shift": np.r_[np.nan, 1:11]}
 values, keys = jbo.sweep(draw, inputs, chunk_size=4, checkpoint=pathlib.Path(folder, rank))
 expected = jax.vmap(draw)(inputs)
@@ -145,15 +145,15 @@ def test_a_checkpoint_resumes_and_refuses_another_experiment(tmp_path, monkeypat
         inner = jax.jit(lambda i: jnp.asarray(table)[i])
         return lambda i: jax.lax.cond(i < 0, lambda i: 0.0, inner, i)
 
-    table, chunks, run = np.arange(5000.0), [], Dealer.run
+    table, chunks, run = np.arange(5000.0), [], ChunkRunner.run
 
-    def interrupted(dealer, inputs):
+    def interrupted(runner, inputs):
         chunks.append(inputs.tolist())
         if len(chunks) == 2:
             raise KeyboardInterrupt
-        return run(dealer, inputs)
+        return run(runner, inputs)
 
-    monkeypatch.setattr(Dealer, "run", interrupted)
+    monkeypatch.setattr(ChunkRunner, "run", interrupted)
     with pytest.raises(KeyboardInterrupt):
         jbo.sweep(look_up_in(table), np.arange(5), chunk_size=2, checkpoint=tmp_path)
     assert jbo.sweep(look_up_in(table), np.arange(5), checkpoint=tmp_path).tolist() == [
@@ -197,13 +197,13 @@ def test_refusals(call, message):
 
 def test_format_1_opens(tmp_path, monkeypatch):
     folder = shutil.copytree(Path(__file__).parent / "samples" / "sweep-1", tmp_path / "sweep")
-    monkeypatch.delattr(Dealer, "run")  # every result must come from the files
+    monkeypatch.delattr(ChunkRunner, "run")  # every result must come from the files
     assert jbo.sweep(jnp.square, range(5), checkpoint=folder).tolist() == [0, 1, 4, 9, 16]
 
 
 @pytest.mark.parametrize("cores", [1, 3, 16])
 def test_any_number_of_cores_gives_the_same_in_the_callers_precision(cores, precision, monkeypatch):
-    monkeypatch.setattr(_dealer, "cores", lambda: cores)
+    monkeypatch.setattr(_chunks, "cores", lambda: cores)
     inputs, tiny = np.arange(53.0), np.array(1e-9, precision)
     found = jbo.sweep(jax.tree_util.Partial(jnp.add, tiny), inputs, devices=jax.devices()[:1])
     np.testing.assert_array_equal(found, inputs.astype(precision) + tiny, strict=True)
@@ -214,7 +214,7 @@ def test_a_function_that_calls_python_is_never_run_twice_at_once(monkeypatch):
         seen.append(int(x))
         return x
 
-    monkeypatch.setattr(_dealer, "cores", lambda: 4)
+    monkeypatch.setattr(_chunks, "cores", lambda: 4)
     seen, fn = [], jax.jit(lambda x: jax.pure_callback(on_host, x, x))
     jbo.sweep(fn, range(40), devices=jax.devices()[:1])
     assert seen == list(range(40))
@@ -225,20 +225,20 @@ def test_a_function_that_calls_python_is_never_run_twice_at_once(monkeypatch):
 )
 def test_batched_factorisations_are_never_run_twice_at_once(shape, alone):
     traced = jax.jit(jnp.linalg.cholesky).trace(jnp.ones(shape))
-    assert _dealer._must_run_alone(traced.jaxpr) == alone
+    assert _chunks._must_run_alone(traced.jaxpr) == alone
 
 
 @pytest.fixture
 def accelerator(monkeypatch):
     """A CPU that is dealt to as an accelerator is. It lists each chunk's runs and bytes."""
-    chunks, run = [], Dealer._run
+    chunks, run = [], ChunkRunner._run
 
-    def watched(dealer, inputs):
-        chunks.append((len(inputs), dealer._bytes_needed()))
-        return run(dealer, inputs)
+    def watched(runner, inputs):
+        chunks.append((len(inputs), runner._bytes_needed()))
+        return run(runner, inputs)
 
-    monkeypatch.setattr(_dealer, "is_accelerator", lambda device: True)
-    monkeypatch.setattr(Dealer, "_run", watched)
+    monkeypatch.setattr(_chunks, "is_accelerator", lambda device: True)
+    monkeypatch.setattr(ChunkRunner, "_run", watched)
     return chunks
 
 
@@ -246,10 +246,10 @@ def largest(seed):
     return jnp.sort(jax.random.uniform(jax.random.key(seed), (1000,)))[-1]
 
 
-@pytest.mark.parametrize("guess", [_dealer._guessed_bytes, lambda jaxpr: 1, lambda jaxpr: 10**9])
+@pytest.mark.parametrize("guess", [_chunks._guessed_bytes, lambda jaxpr: 1, lambda jaxpr: 10**9])
 def test_a_default_chunk_fits_the_devices_memory(guess, accelerator, monkeypatch):
-    monkeypatch.setattr(_dealer, "free_bytes", lambda device: 10**6)
-    monkeypatch.setattr(_dealer, "_guessed_bytes", guess)
+    monkeypatch.setattr(_chunks, "free_bytes", lambda device: 10**6)
+    monkeypatch.setattr(_chunks, "_guessed_bytes", guess)
     seeds = np.arange(500)
     np.testing.assert_array_equal(jbo.sweep(largest, seeds), jax.vmap(largest)(seeds))
     assert all(2 * 10**5 <= size <= 10**6 for _, size in accelerator)
@@ -257,12 +257,12 @@ def test_a_default_chunk_fits_the_devices_memory(guess, accelerator, monkeypatch
 
 @pytest.mark.parametrize(("most", "kind"), [(3, ValueError), (0, jax.errors.JaxRuntimeError)])
 def test_a_chunk_that_runs_out_of_memory_is_halved(most, kind, accelerator, monkeypatch, tmp_path):
-    def limited(dealer, inputs, run=Dealer._run):
-        if dealer._lanes > most:
+    def limited(runner, inputs, run=ChunkRunner._run):
+        if runner._lanes > most:
             raise kind("RESOURCE_EXHAUSTED: Out of memory")
-        return run(dealer, inputs)
+        return run(runner, inputs)
 
-    monkeypatch.setattr(Dealer, "_run", limited)
+    monkeypatch.setattr(ChunkRunner, "_run", limited)
     ending = nullcontext() if most else pytest.raises(RuntimeError, match="lower chunk_size")
     with pytest.warns(UserWarning, match="memory ran out"), ending:
         found = jbo.sweep(jnp.square, range(11), checkpoint=tmp_path)

@@ -10,8 +10,8 @@ import pytest
 
 import jbo
 from jbo.loop._context import context_of
+from jbo.plugins._costs import CostModel
 from jbo.spaces import Categorical, Fidelity, Integer, Real
-from jbo.strategies._costs import Costs
 
 KEY = jax.random.key(0)
 SPACE = {"a": Real(0, 1), "b": Real(0, 1), "level": Fidelity(1, 20)}
@@ -94,7 +94,7 @@ def test_a_power_law_of_costs_is_learned():
     told = np.where(np.arange(30) < 20, np.exp(log_cost), np.nan)
     state = jbo.init(SPACE, key=KEY, capacity=32)
     context = context_of(jbo.observe(state, x, jbo.Outcome(x["b"], cost=told)))
-    learned = Costs.of(context).log(context.region.encode(context.x))[:30]
+    learned = CostModel.of(context).log(context.region.encode(context.x))[:30]
     assert np.ptp(learned - log_cost) < 0.03
 
 
@@ -109,7 +109,7 @@ def test_of_two_equal_prospects_the_cheaper_is_chosen(side):
 def test_costs_are_checked_and_saved(tmp_path):
     blank = jbo.init(jbo.spaces.Box(0, 1), key=KEY, capacity=4)
     for bad in (-1, np.inf):
-        with pytest.raises(ValueError, match="cost is negative or infinite"):
+        with pytest.raises(ValueError, match="cost must be finite and at least 0"):
             jbo.observe(blank, [0.5], jbo.Outcome(1.0, cost=bad))
     state = jbo.observe(jbo.observe(blank, [0.2], 1.0), [0.5], jbo.Outcome(1.0, cost=2.5))
     jbo.save(tmp_path / "state", state)

@@ -96,7 +96,9 @@ def test_with_batches_failures_constraints_and_two_objectives():
     assert found.ok
     assert found.history.gradient.shape == (12, 2, 2)
     assert np.median(np.abs(1.5 * late[:, 0] + late[:, 1] - 1.25)) < 0.1  # between the centres
-    assert not any(np.isnan(leaf).any() for leaf in jax.tree.leaves(found.state.table.gradient))
+    assert not any(
+        np.isnan(leaf).any() for leaf in jax.tree.leaves(found.state.rows.told["gradient"])
+    )
 
 
 def test_a_study_keeps_them_through_a_checkpoint(tmp_path):

@@ -65,7 +65,11 @@ def on_two_devices():
             study = jbo.Study(SQUARE, strategy=Hop())
             study.observe(jax.device_put(np.ones(2), other), jax.device_put(1.0, other))
             found = study.optimize(lambda x: jax.device_put(x[0], other), budget=3)
-        arrays = [a for a in jax.tree.leaves((study._state, found)) if isinstance(a, jax.Array)]
+        arrays = [
+            a
+            for a in jax.tree.leaves((study._store.record.like, found))
+            if isinstance(a, jax.Array)
+        ]
         assert set().union(*(array.devices() for array in arrays)) == {host}
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import jbo
 from jbo.spaces import Box, Categorical, Discrete, Integer, Pool, Real
-from jbo.spaces._given import as_space
+from jbo.spaces._constructors import as_space
 
 KEY = jax.random.key(0)
 MIXED = {

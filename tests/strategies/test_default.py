@@ -8,7 +8,6 @@ from scipy import integrate, optimize, stats
 
 import jbo
 from jbo.learning import _models
-from jbo.learning._fitted import warped
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -102,8 +101,8 @@ def test_the_lengthscale_prior(shared, own):
 def test_the_warp_and_its_jacobian(power):
     gains, mask = np.append(-np.exp(RNG.normal(size=11)), 99), np.arange(12) < 11
     data = jbo.Dataset(np.zeros(12), gains, mask=mask, noise_variance=0.5)
-    bijection, y, log_slope = jbo.warps.Power(power=power)._locate(data.y, mask, mask, False)()
-    seen, log_jacobian = warped(data, y, log_slope), np.sum(mask * log_slope)
+    bijection, y, log_slope = jbo.warps.Power(power=power).locate(data.y, mask, mask, False)()
+    seen, log_jacobian = data.warped(y, log_slope), np.sum(mask * log_slope)
     np.testing.assert_allclose(bijection.forward(data.y)[0][:11], y[:11], atol=1e-9)
 
     gains = gains[:11]
@@ -130,7 +129,7 @@ def test_the_warp_and_its_jacobian(power):
 @pytest.mark.parametrize("is_constraint", [False, True])
 def test_the_fence_is_invertible_and_bends_only_outliers(is_constraint):
     gains, mask = jnp.r_[-1e9, -1e3, np.linspace(-1, 1, 9), 1e6], jnp.ones(12, bool)
-    located = jbo.warps.Fenced(jbo.warps.Identity())._locate(gains, mask, mask, is_constraint)
+    located = jbo.warps.Fenced(jbo.warps.Identity()).locate(gains, mask, mask, is_constraint)
     fence, y = located()[0], jnp.array([-2e9, -1e5, -1.5, -0.3, 0.9, 40, 2e6])
     bent, log_slope = fence.forward(y)
     np.testing.assert_allclose(fence.inverse(bent), y, rtol=1e-8)
@@ -146,7 +145,7 @@ def test_the_mean_at_the_data_allows_for_jitter():
     x = np.r_[X, X]
     posterior = jbo.condition(gp(0.0), jbo.Dataset(x, np.r_[Y, Y + 1]))
     assert posterior.jitter > 0
-    np.testing.assert_allclose(posterior._mean_at_data(x), np.r_[Y, Y] + 0.5, atol=0.1)
+    np.testing.assert_allclose(posterior.mean_at_data(x), np.r_[Y, Y] + 0.5, atol=0.1)
 
 
 @pytest.mark.parametrize("count", [1, 2])

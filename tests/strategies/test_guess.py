@@ -10,8 +10,8 @@ from scipy import stats
 import jbo
 from jbo.integrations.optuna import Sampler
 from jbo.loop._context import context_of
+from jbo.plugins._guess import Guess
 from jbo.spaces import Box, Categorical, Fidelity, Integer, Real
-from jbo.strategies._guess import Guess
 
 KEY, SQUARE = jax.random.key(0), Box([0, 0], [1, 10])
 SPACE = {
@@ -23,9 +23,9 @@ SPACE = {
 
 def test_the_weight_is_a_cauchy_density_to_a_falling_power():
     state = jbo.init(SQUARE, key=KEY, capacity=4)
-    guess, x = Guess.of({1: jnp.array(3.0)}, context_of(state)), jnp.array([[0, 0.3], [0.9, 0.8]])
+    guess, x = Guess({1: 3.0}).weight(context_of(state)), jnp.array([[0, 0.3], [0.9, 0.8]])
     density = stats.cauchy(0.3, 0.2).logpdf(x[:, 1])
-    np.testing.assert_allclose(guess.log_weight(x, 11), (density - density[0]) / 4, atol=1e-6)
+    np.testing.assert_allclose(guess(x, 11), (density - density[0]) / 4, atol=1e-6)
 
 
 def test_guesses_can_be_swept_and_a_bad_one_is_got_over():

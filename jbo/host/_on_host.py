@@ -1,4 +1,4 @@
-"""A state on the host: on the CPU, in float64, and at one of a few capacities."""
+"""The edge of a study: on the CPU, in float64, and at one of a few capacities."""
 
 import warnings
 from collections.abc import Iterator
@@ -13,7 +13,8 @@ from jbo._core.devices import cpu, off_the_users_mesh
 from jbo._core.modes import own_modes
 from jbo._core.sizes import padded_size
 from jbo.host._archive import is_key, to_host
-from jbo.loop._state import State, init
+from jbo.loop._init import init
+from jbo.loop._state import State
 
 T = TypeVar("T")
 
@@ -52,10 +53,10 @@ def capacity_for(num_trials: int) -> int:
     return 128 if num_trials <= 128 else max(padded_size(num_trials), 384)
 
 
-def first_state(space: Any, seed: int, strategy: Any, num_trials: int = 0, **problem: Any) -> State:
+def first_state(space: Any, seed: int, strategy: Any, **problem: Any) -> State:
     def widened(leaf: Any) -> Any:
         return np.asarray(leaf, np.float64) if getattr(leaf, "dtype", None) == np.float32 else leaf
 
-    key, capacity = jax.random.key(as_count(seed, "seed", minimum=0)), capacity_for(num_trials)
+    key, capacity = jax.random.key(as_count(seed, "seed", minimum=0)), capacity_for(0)
     wide_space, strategy = jax.tree.map(widened, fetched((space, strategy)))
     return init(wide_space, key=key, capacity=capacity, strategy=strategy, **problem)

@@ -1,4 +1,4 @@
-"""How a sweep's runs are cut into chunks, and dealt round the devices or a CPU's cores."""
+"""How a sweep's runs are cut into chunks, and spread over the devices or a CPU's cores."""
 
 import hashlib
 import math
@@ -30,7 +30,7 @@ _CPU_CHUNKS = 16  # or more, so that the bar moves and a crash loses little
 _LAPACK = {"cholesky", "triangular_solve", "lu", "qr", "geqrf", "geqp3", "eig", "eigh", "svd"}
 
 
-class Dealer:
+class ChunkRunner:
     """Runs `fn`, of which `traced` is one call, on up to `chunk_size` inputs at a time."""
 
     def __init__(
@@ -141,9 +141,9 @@ class Dealer:
         count = len(jax.tree.leaves(inputs)[0])
         if self.is_shared:
             self._require_same_everywhere(inputs)
-        # Dealt in turn, since neighbours in a grid cost alike.
-        hands = [np.arange(i, count, self._threads) for i in range(min(self._threads, count))]
-        placed = [self._placed(take(inputs, hand)) for hand in hands]
+        # Taken in turn, since neighbours in a grid cost alike.
+        shares = [np.arange(i, count, self._threads) for i in range(min(self._threads, count))]
+        placed = [self._placed(take(inputs, share)) for share in shares]
         compiled, x64 = self._compiled, jax.enable_x64.value  # which is local to a thread
 
         @with_blanks
@@ -152,11 +152,13 @@ class Dealer:
                 return jax.block_until_ready(compiled(self._fn, *arguments))
 
         # Python refuses a pool any work once the main thread has ended.
-        together = len(hands) > 1 and threading.main_thread().is_alive()
-        with one_blas_thread(), ThreadPoolExecutor(len(hands)) as pool:
+        together = len(shares) > 1 and threading.main_thread().is_alive()
+        with one_blas_thread(), ThreadPoolExecutor(len(shares)) as pool:
             outputs = list((pool.map if together else map)(finished, placed))
-        parts = [self._gathered(part, len(hand)) for part, hand in zip(outputs, hands, strict=True)]
-        order = np.argsort(np.concatenate(hands))
+        parts = [
+            self._gathered(part, len(share)) for part, share in zip(outputs, shares, strict=True)
+        ]
+        order = np.argsort(np.concatenate(shares))
         return [np.concatenate(leaves)[order] for leaves in zip(*parts, strict=True)]
 
     @property

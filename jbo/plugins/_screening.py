@@ -1,18 +1,19 @@
 """Choosing points for trials of which most will be stopped at once."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jbo.maximizers import Maximizer, MultiStart, Search
-from jbo.strategies._base import Strategy
-from jbo.strategies._bayes import BayesOpt
+from jbo.strategies._plugin import Plugin
 
 _NUM_CANDIDATES = 32
 _CLIMBING, _BLIND = 0.1, 0.5  # shares of the points
 
 
-class Screening(Maximizer):
+class Broad(Maximizer):
     """A random point, or the best of a few; one time in ten, the acquisition's true maximum.
 
     A poor point now costs little. And a search that only follows the model fills the first rung
@@ -34,7 +35,5 @@ class Screening(Maximizer):
         return lax.cond(draw < _CLIMBING, lambda: MultiStart()(search), best_of_few)
 
 
-def screening(strategy: Strategy) -> Strategy:
-    """Any other strategy, or a maximiser that was chosen, stays as it is."""
-    is_open = type(strategy) is BayesOpt and strategy.maximizer is None
-    return strategy.replace(maximizer=Screening()) if is_open else strategy
+class Screening(Plugin):
+    maximizer: ClassVar[Maximizer] = Broad()

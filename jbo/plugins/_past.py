@@ -1,8 +1,7 @@
 """What earlier tasks have taught, and the prior that it gives a new one."""
 
 import math
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,16 +9,19 @@ import numpy as np
 from jax import Array
 
 from jbo._core.checks import is_concrete
-from jbo._core.learned import Defaults, Hyperparameter, Learned
+from jbo._core.learned import Hyperparameter, Learned
 from jbo._core.linalg import dot
 from jbo._core.pytree import Pytree, static
 from jbo.kernels import Kernel
-from jbo.learning._observations import Column
+from jbo.learning._hooks import Draft
 from jbo.means import Mean
 from jbo.models import GaussianProcess, Model
 from jbo.priors import LogNormal, Normal
+from jbo.spaces import Real
 from jbo.spaces._labels import Labels
 from jbo.spaces._space import Space
+from jbo.strategies import Context
+from jbo.strategies._plugin import Plugin
 
 NUM_LAYERS = 3
 # A search stays among the good points, whose spread is about half that of a whole past task.
@@ -45,7 +47,7 @@ class Network(Pytree):
         return dot(hidden, self.weights[-1]) + self.biases[-1]
 
 
-class Past(Pytree, kw_only=True):
+class Past(Plugin, kw_only=True):
     """A task's normal scores are `mean(x) + w · features(x)`, with `w ~ N(0, I)`, and a rest."""
 
     networks: Network  # stacked
@@ -54,6 +56,9 @@ class Past(Pytree, kw_only=True):
     top: Array  # the mean at the best points
     starts: Array  # (k, d), in the unit cube
     _parameters: Labels = static()  # of the space, as pairs of a name and a parameter
+
+    # Half of the design is spread out: its own starts are too alike to show that it is wrong.
+    num_initial: ClassVar[int] = 8
 
     @classmethod
     def blank(cls, space: Space) -> Self:
@@ -74,7 +79,7 @@ class Past(Pytree, kw_only=True):
         features = outputs.at[..., 0, :].add(-mean[..., None]).reshape(*mean.shape, -1)
         return mean - self.top, features / math.sqrt(count)
 
-    def check(self, space: Space) -> None:
+    def checked_for(self, space: Space) -> Self:
         remedy = "pretrain it for this space, which the past tasks need not lie in"
         if (names := list(self.parameters)) != list(space.names):
             raise ValueError(
@@ -85,29 +90,43 @@ class Past(Pytree, kw_only=True):
                 raise ValueError(
                     f"the strategy was pretrained with {name!r} as {own}, not {given}: {remedy}"
                 )
+        return self
 
-    def inform(self, model: Any, defaults_at: Callable[..., Defaults], column: Column) -> Model:
-        """A Gaussian process with its defaults, plus the past if the column is no constraint.
+    def design(self, points: Array, indices: Array, context: Context) -> Array:
+        first = context.region.project(jnp.asarray(self.starts).at[indices].get(mode="clip"))
+        return jnp.where(indices[:, None] < len(self.starts), first, points)
 
-        As results arrive, the hyperpriors become those of a task that has no past.
-        """
-        is_objective = ~column.is_constraint
-        trust = is_objective / (1 + (jnp.sum(column.mask) / _HALF_LIFE) ** 4)
-        defaults = defaults_at(self.stretch**trust)
-        noise: Any = defaults.noise_variance
-        unit = is_objective * column.sign * (deviation := defaults.mean._unit)
-        ratio = self.noise_variance * deviation**2 / noise.prior.median
+    def draft(self, draft: Draft) -> Draft:
+        """As results arrive, the hyperpriors become those of a task that has no past."""
+        check_takes_past(draft.model)
+        if draft.observations.roles.count("objective") > 1:
+            raise ValueError("a pretrained strategy does not support several objectives")
+        defaults: Any = draft.defaults
+        trust, noise, own = _trust(draft), defaults.noise_variance, defaults.lengthscale
+        initial, bounds, median = jax.tree.map(
+            lambda v: v * self.stretch**trust, (own.initial, own.bounds, own.prior.median)
+        )
+        own = own.replace(initial=initial, bounds=bounds, prior=own.prior.replace(median=median))
+        ratio = self.noise_variance * defaults.deviation**2 / noise.prior.median
         spread = (1 - trust) * noise.prior.std + trust * _NOISE_STD
         noise = noise.replace(prior=LogNormal(noise.prior.median * ratio**trust, spread))
+        return draft._replace(defaults=defaults.replace(lengthscale=own, noise_variance=noise))
+
+    def prior(self, draft: Draft) -> Draft:
+        """The Gaussian process, plus the past if the output is no constraint."""
+        model: Any = draft.model
+        is_objective, trust = ~draft.output.is_constraint, _trust(draft)
+        unit = is_objective * draft.output.sign * draft.defaults.deviation
         weight = Learned(_WEIGHT, prior=Normal(trust * _WEIGHT, _WEIGHT_STD), positive=False)
         # A constraint has no use for it, but a median of zero would have no logarithm.
         prior = LogNormal(jnp.where(is_objective, trust**2, 1) * _VARIANCE, _VARIANCE_STD)
         variance = Learned(_VARIANCE, prior=prior, bounds=(1e-8, 1e3))
-        model = model.with_defaults(defaults.replace(noise_variance=noise))
-        return model.replace(
-            mean=PastMean(model.mean, self, unit, weight),
-            kernel=model.kernel + PastKernel(self, unit, variance),
-        )
+        mean, kernel = PastMean(model.mean, self, unit, weight), PastKernel(self, unit, variance)
+        return draft._replace(model=model.replace(mean=mean, kernel=model.kernel + kernel))
+
+
+def _trust(draft: Draft) -> Array:
+    return ~draft.output.is_constraint / (1 + (jnp.sum(draft.output.mask) / _HALF_LIFE) ** 4)
 
 
 def check_takes_past(model: Model | None) -> None:
@@ -119,7 +138,7 @@ def check_takes_past(model: Model | None) -> None:
 def _is_same(own: Any, given: Any) -> bool:
     if jax.tree.structure(own) != jax.tree.structure(given):  # type: ignore[operator]
         return False
-    if not (hasattr(own, "_inner") and is_concrete(given)):
+    if not (isinstance(own, Real) and is_concrete(given)):
         return True
     return np.allclose([own.lower, own.upper], [given.lower, given.upper], rtol=1e-6, atol=0)
 

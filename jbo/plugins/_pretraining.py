@@ -1,4 +1,4 @@
-"""One prior for all the past tasks, fitted by their evidence on small samples of each."""
+"""One prior for all the past tasks, fitted by their evidence, and the starts that it suggests."""
 
 import itertools
 import math
@@ -10,17 +10,20 @@ import numpy as np
 from jax import Array, lax
 
 from jbo._core.compilation import program
-from jbo._core.linalg import dot, gaussian_energy
+from jbo._core.linalg import cholesky, diagonal, dot, gaussian_energy, row_scale
 from jbo._core.pytree import Pytree, static
 from jbo.kernels import Matern52
 from jbo.learning._defaults import usual_lengthscale
-from jbo.learning._past import NUM_LAYERS, Network
+from jbo.plugins._past import NUM_LAYERS, Network, Past
+from jbo.spaces import Region
 from jbo.spaces._space import Space
 
 _WIDTH, _NUM_FEATURES = 48, 6
 _LEARNING_RATE = 1e-2
 _DECAY_ROWS = 500  # a prior on the weights, which counts for less beside more rows
 _LEAST_NOISE = 1e-3
+_NUM_STARTS, _SHORTLIST, _NUM_DRAWS, _CHUNK = 4, 256, 256, 4096
+_CAUTION, _SEPARATION = 2.0, 1e-3
 
 
 class TaskPrior(Pytree):
@@ -84,3 +87,49 @@ def trained(prior: TaskPrior, moments: Any, batches: Any, steps: Array, rows: Ar
         return (jax.tree.map(jnp.add, prior, updates), moments), None
 
     return lax.scan(step, (prior, moments), batches)[0]
+
+
+@program()
+def with_starts(past: Past, prior: TaskPrior, space: Space, known: Array, key: Array) -> Past:
+    """First the best mean. Each next start most lowers `E[exp(-2 best)]`, over the prior's draws.
+
+    A loss grows about exponentially as its score falls, so tasks that are served ill count most.
+    """
+    keys = jax.random.split(key, 3)
+    region = Region.whole(space, jnp.zeros(0, np.int32), jnp.zeros(0, bool))
+    region = region.limited(None, keys[0], known)
+    points = _candidates(region, known, keys[1])
+    means = lax.map(lambda unit: past(space.embed(unit))[0], points, batch_size=_CHUNK)
+    if space.is_listed:
+        means = jnp.where(region.available(len(points)) & space.is_at_goal(points), means, -jnp.inf)
+    means, rows = lax.top_k(means, min(_SHORTLIST, len(points)))
+    points, is_allowed = points[rows], means > -jnp.inf
+    features = past(inputs := space.embed(points))[1]
+    covariance = dot(features, features.T) + prior.rest(inputs)
+    root = cholesky(covariance, row_scale(diagonal(covariance)))[0]
+    noise = dot(root, jax.random.normal(keys[2], (len(points), _NUM_DRAWS)))
+    draws = means[:, None] + jnp.hstack([noise, -noise])
+
+    def apart_from(row: Array | int) -> Array:
+        return jnp.abs(inputs - inputs[row]).max(axis=1) > _SEPARATION
+
+    def choose(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        best, is_left = carry
+        risk = jnp.exp(-_CAUTION * jnp.maximum(draws, best)).mean(axis=1)
+        row = jnp.argmin(jnp.where(is_left, risk, jnp.inf))
+        return (jnp.maximum(best, draws[row]), is_left & apart_from(row)), row
+
+    later = lax.scan(choose, (draws[0], is_allowed & apart_from(0)), length=_NUM_STARTS - 1)[1]
+    rows = jnp.pad(later, (1, 0))
+    return past.replace(starts=points[rows], top=means[rows[:3]].mean())
+
+
+def _candidates(region: Region, known: Array, key: Array) -> Array:
+    """The whole listing; or else the best past points, others near them, and random ones."""
+    space, keys = region.space, jax.random.split(key)
+    if (listing := space.listing()) is not None:
+        return listing
+    radius = np.resize([0, 0.03, 0.1, 0.3, 0.2], (len(known), 1))
+    near = jnp.clip(known + radius * jax.random.normal(keys[0], known.shape), 0, 1)
+    anywhere = region.spread(jax.random.uniform(keys[1], known.shape))
+    return space.snap(region.project(space.at_goal(jnp.vstack([near, anywhere]))))

@@ -1,6 +1,5 @@
 """Bayesian optimisation inside a box that follows the best point."""
 
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,11 +8,12 @@ from jax import Array
 from jbo._core import statistics
 from jbo._core.checks import as_count
 from jbo._core.pytree import Pytree, select, static
+from jbo.algorithms._bayes import BayesOpt
 from jbo.learning import Models
 from jbo.models import Model
+from jbo.plugins import Plugin, Plugins
 from jbo.spaces import Region
-from jbo.strategies._base import Context, Proposal
-from jbo.strategies._bayes import BayesOpt
+from jbo.strategies import Context, Proposal
 from jbo.strategies._design import design_size
 
 _FIRST_SIDE, _MAX_SIDE, _MIN_SIDE = 0.8, 1.6, 2.0**-7
@@ -32,6 +32,15 @@ class Progress(Pytree):
 def _fresh(first_trial: Array) -> Progress:
     side, best = jnp.asarray(_FIRST_SIDE, float), jnp.asarray(-jnp.inf, float)
     return Progress(first_trial, side, best, *[jnp.zeros((), int)] * 3)
+
+
+class _Box(Plugin):
+    side: Array
+
+    def region(self, region: Region, context: Context, models: Models) -> Region:
+        centre = jnp.clip(models.incumbent(), region.lower, region.upper)
+        half = self.side / 2 * _stretch(models["objective"].prior, len(centre))
+        return region.within(centre - half, centre + half)
 
 
 class TrustRegion(BayesOpt, kw_only=True):
@@ -59,23 +68,17 @@ class TrustRegion(BayesOpt, kw_only=True):
 
     def propose(self, context: Context) -> Proposal:
         progress, memory = context.memory
-        progress = self._judged(progress, _at_top(_since(progress, context)))
+        progress = self._judged(progress, _at_goal(_since(progress, context)))
         progress = select(progress.side < _MIN_SIDE, _fresh(context.num_trials), progress)
-
-        def box(region: Region, models: Models) -> Region:
-            centre = jnp.clip(models.incumbent(), region.lower, region.upper)
-            half = progress.side / 2 * _stretch(models["objective"].prior, len(centre))
-            return region.within(centre - half, centre + half)
-
         context = _since(progress, context).replace(memory=memory)
-        found = self._after_design(context, partial(self._step, narrow=box))
+        found = super().propose(Plugins([_Box(progress.side)]).joined(context))
         return found.replace(memory=(progress, found.memory))
 
     def _judged(self, progress: Progress, context: Context) -> Progress:
         results = jnp.sum(context.done | context.failed)
         worst, best = statistics.extremes(context.gains[:, 0], context.feasible)
         # The design, and the search for a first feasible point, say nothing of the box's size.
-        design = design_size(self._num_initial, context.gradients)
+        design = design_size(self.num_initial, self.all_plugins.joined(context).plugins)
         counts = (results > progress.judged) & (progress.judged >= design) & context.feasible.any()
         improved = best > progress.best + 1e-4 * (best - worst)
         successes = jnp.where(improved, progress.successes + 1, 0)
@@ -96,7 +99,7 @@ def _since(progress: Progress, context: Context) -> Context:
     return context.replace(done=done, failed=failed, pending=pending)
 
 
-def _at_top(context: Context) -> Context:
+def _at_goal(context: Context) -> Context:
     """Without the results at lower levels, which are no measure of progress."""
     is_top = context.at_upper_level
     return context.replace(done=context.done & is_top, failed=context.failed & is_top)

@@ -4,19 +4,21 @@ import dataclasses
 import logging
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from jbo._core.sizes import Sizes, padded_size
-from jbo._core.threads import one_blas_thread
-from jbo.host._host_state import capacity_for, on_host
-from jbo.loop._ask_tell import proposer, settled
-from jbo.loop._records import Status, Trials
+from jbo.host._on_host import capacity_for, on_host
+from jbo.host._trials import TrialRecord, state_of
+from jbo.loop._ask_tell import Order, Trials, asks_in, propose
+from jbo.loop._faults import settled
 from jbo.loop._state import State
-from jbo.spaces._limits import Request
+from jbo.plugins import Plugins, implied_by
+from jbo.rows._rows import Status
 from jbo.strategies._design import design_size, is_designing
 
 _LEAD = 64  # trials for each worker, in which the next capacity has to compile
@@ -31,47 +33,42 @@ class _Problem:
     compilers: dict[Any, threading.Thread] = dataclasses.field(default_factory=dict)
 
 
-class Asker:
+class Precompiler:
     """Call it under `on_host`, from one thread at a time. What it prepares changes no result."""
 
-    def __init__(self, *, aux: bool = False) -> None:
-        self._aux, self._problem = aux, _Problem(None)
+    def __init__(self) -> None:
+        self._problem = _Problem(None)
         self._last_thread: int | None = None
         self._most_pending = 0
 
     def ask(
-        self,
-        state: State,
-        count: int,
-        index: int | None,
-        grown: Callable[[int], State],
-        request: Request | None = None,
+        self, trials: Sequence[TrialRecord], like: State, count: int, order: Order
     ) -> tuple[State, Trials]:
-        """`grown(capacity)` makes a larger state as its owner will, and so compiles that too."""
-        counts = np.bincount(state.table.status, minlength=len(Status)).tolist()
-        design, pending = _unfinished_design(state, counts), self._allowed(counts[Status.PENDING])
-        shown, sizes = _shown(state, self._aux), Sizes.exactly(_rows(state), pending)
+        """`jbo.ask` of these trials' state."""
+        state = state_of(trials, like, count)
+        counts = np.bincount(state.rows.status, minlength=len(Status)).tolist()
+        own = getattr(state.strategy, "all_plugins", Plugins()).parts
+        plugins = Plugins((*own, *order.plugins.parts, *implied_by(state.space, state.rows.told)))
+        design, pending = _unfinished_design(state, plugins, counts), counts[Status.PENDING]
+        rows = padded_size(len(trials), 32) if plugins.has_dear_rows else state.capacity
+        sizes = Sizes.exactly(min(rows, state.capacity), pending := self._allowed(pending))
         # A space that keeps changing has no use for what comes next, nor a process that asks once.
-        is_first, structure = self._problem.structure is None, jax.tree.structure((shown, request))
+        is_first, structure = self._problem.structure is None, jax.tree.structure((state, order))
         is_steady = not is_first and self._problem.structure == structure
         self._problem = self._problem if is_steady else _Problem(structure)
         if design is not None and (is_first or is_steady):
-            self._prepare(lambda: state, count, sizes, index, request)
+            self._prepare(lambda: state, count, sizes, order)
         elif design is None and (compiler := self._problem.compilers.get(_key(count, sizes))):
             compiler.join()
-        with one_blas_thread():
-            arguments = shown, count, sizes.replace(designing=design), index, request
-            after, trials, _ = proposer(*arguments)(*arguments)
-            after = settled(after.replace(table=after.table.replace(aux=state.table.aux)), state)
-        is_filling = state.table.gradient is None and counts[Status.EMPTY] <= _LEAD * (
-            count + pending
-        )
-        if is_steady and design is None and is_filling:
+        arguments = state, count, sizes.replace(designing=design), order
+        after, asked, _ = propose.search(*arguments, calls=asks_in(state, count))
+        after = settled(after, state)
+        is_filling = counts[Status.EMPTY] <= _LEAD * (count + pending)
+        if is_steady and design is None and is_filling and not plugins.has_dear_rows:
             larger = capacity_for(state.capacity + 1)
-            self._prepare(
-                lambda: grown(larger), count, Sizes.exactly(larger, pending), index, request
-            )
-        return after, trials
+            grown = partial(state_of, trials, after, larger - len(trials))
+            self._prepare(grown, count, Sizes.exactly(larger, pending), order)
+        return after, asked
 
     def _allowed(self, pending: int) -> int:
         """Among threads, whose order is chance already, a lull is not worth another program."""
@@ -80,10 +77,10 @@ class Asker:
             self._most_pending = max(self._most_pending, pending)
         return max(self._most_pending, pending)
 
-    def _prepare(self, make: Callable[[], State], count: int, sizes: Sizes, *rest: Any) -> None:
+    def _prepare(self, make: Callable[[], State], count: int, sizes: Sizes, order: Order) -> None:
         if _key(count, sizes) in self._problem.compilers or not threading.main_thread().is_alive():
             return
-        aux, problem = self._aux, weakref.ref(self._problem)
+        problem = weakref.ref(self._problem)
 
         def is_wanted() -> bool:
             return problem() is not None and threading.main_thread().is_alive()
@@ -91,8 +88,11 @@ class Asker:
         def compile_() -> None:
             try:
                 with on_host():
-                    arguments: Any = _shown(make(), aux), count, sizes, *rest
-                    traced: Any = is_wanted() and proposer(*arguments).trace(*arguments)
+                    arguments = (state := make()), count, sizes, order
+                    step: Any = is_wanted() and propose.jitted(
+                        *arguments, calls=asks_in(state, count)
+                    )
+                    traced: Any = is_wanted() and step.trace(*arguments)
                     lowered: Any = is_wanted() and traced.lower()
                     if is_wanted():
                         lowered.compile()  # into JAX's own caches
@@ -109,20 +109,11 @@ def _key(count: int, sizes: Sizes) -> Any:
     return count, sizes.rows, sizes.pending
 
 
-def _rows(state: State) -> int:
-    """That a step reads. With gradients, a spare row costs more than another compilation."""
-    if state.table.gradient is None:
-        return state.capacity
-    return min(padded_size(int(state.num_trials), 32), state.capacity)
-
-
-def _shown(state: State, aux: bool) -> State:
-    """Unless `aux` was declared, it is withheld, so that its arrival compiles nothing."""
-    return state if aux else state.replace(table=state.table.replace(aux=None))
-
-
-def _unfinished_design(state: State, counts: list[int]) -> int | None:
+def _unfinished_design(state: State, plugins: Plugins, counts: list[int]) -> int | None:
+    """Its size, for a strategy that says so. `after_design` checks it."""
+    planned = getattr(state.strategy, "num_initial", ())
+    if not isinstance(planned, int | None):
+        return None
     live = sum(counts[s] for s in (Status.DONE, Status.FAILED, Status.PENDING))
-    planned = getattr(state.strategy, "_num_initial", getattr(state.strategy, "num_initial", ()))
-    size = design_size(planned, state.table.gradient)
-    return size if isinstance(size, int) and is_designing(size, live, counts[Status.DONE]) else None
+    size = design_size(planned, plugins)
+    return size if is_designing(size, live, counts[Status.DONE]) else None

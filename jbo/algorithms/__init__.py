@@ -1,0 +1,1 @@
+"""Strategies that are made of the parts and the plugins. `jbo` itself exports them."""

@@ -1,0 +1,94 @@
+"""A study's next trials: queued ones, and then the strategy's. Call these under `on_host`."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jbo._core.checks import as_count
+from jbo.host import _queue, _reports
+from jbo.host._precompiler import Precompiler
+from jbo.host._record import StudyRecord
+from jbo.host._trials import FINISHED, TrialRecord
+from jbo.loop._ask_tell import Order
+from jbo.plugins import Plugins
+from jbo.plugins._screening import Screening
+from jbo.rows._rows import Status
+from jbo.spaces._cells import Cells, as_point, cells_in
+from jbo.spaces._labels import describe
+
+
+class ExhaustedError(RuntimeError):
+    pass
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trial:
+    """A point to evaluate: `x` is shaped like the space, of plain values. `index` is a pool's row.
+
+    A parameter that is inactive is left out.
+    """
+
+    id: int
+    x: Any
+    index: int | None = None
+    # The study's identity, and the point as it was asked, which the user may have changed in `x`.
+    origin: tuple[str | None, str] | None = dataclasses.field(default=None, repr=False)
+
+
+def asked(record: StudyRecord, count: int, fixed: Cells, compiler: Precompiler) -> StudyRecord:
+    """With `count` more pending trials, or as many as the space has left."""
+    first, _ = len(record.trials), _queue.request_of(record, fixed)  # which checks them
+    record = _queue.dequeued(record, count, fixed)
+    if left := count - (len(record.trials) - first):
+        record = _proposed(record, left, fixed, compiler)
+    if len(record.trials) == first:
+        raise ExhaustedError(
+            f"the space is exhausted: every point{f' with {fixed}' * bool(fixed)} has been "
+            f"tried{', ruled out' * bool(record.excluded)} or is pending"
+        )
+    return record
+
+
+def _proposed(record: StudyRecord, count: int, fixed: Cells, compiler: Precompiler) -> StudyRecord:
+    space, shown, plugins = record.space, list(record.trials), Plugins()
+    top: Cells = {}
+    if any(_reports.has_curve(space, trial) for trial in record.trials):
+        (shown, top), plugins = _reports.lifted(record), Plugins([Screening()])
+    order = Order(_queue.request_of(record, fixed | top), plugins)
+    like, trials = compiler.ask(shown, record.like, count, order)
+    ids, codes, new = np.asarray(trials.id), np.asarray(like.rows.code), []
+    level = {name: _reports.as_level(space, fixed[name]) for name in top.keys() & fixed.keys()}
+    for row, cells in zip(ids, cells_in(space, trials.x), strict=True):
+        if row >= 0:
+            cells |= {name: type(cells[name])(value) for name, value in level.items()}
+            new.append(TrialRecord(cells, code=None if level else int(codes[row])))
+    return record.replace(like=like).with_trials(len(record.trials), *new)
+
+
+def handle_of(record: StudyRecord, row: int) -> Trial:
+    trial = record.trials[row]
+    x = as_point(record.space, trial.cells, record.tree)
+    index = trial.code if record.space.has_rows else None
+    return Trial(row, x, index, (record.identity, describe(trial.cells)))
+
+
+def row_of(record: StudyRecord, trial: Trial | int) -> int:
+    number = trial.id if isinstance(trial, Trial) else trial
+    if np.ndim(number) or np.asarray(number).dtype.kind not in "iu":
+        raise TypeError(f"give one trial at a time, or its id as an integer, not {trial!r:.80}")
+    if (row := as_count(number, "a trial's id", minimum=0)) >= len(record.trials):
+        raise ValueError(f"trial {row} is unknown: no such trial was asked for")
+    if isinstance(trial, Trial) and trial.origin:
+        (study, point), own = trial.origin, record.trials[row]
+        is_elsewhere = not own.is_moved and point != describe(own.cells)
+        if is_elsewhere or record.identity not in (study, None):
+            raise ValueError(f"trial {row} was asked of another study")
+    return row
+
+
+def check_status(record: StudyRecord, row: int, expected: str, *statuses: Status) -> None:
+    if (status := record.trials[row].status) not in statuses:
+        cause = f"{'still' if status == Status.PENDING else 'already'} {status.name.lower()}"
+        hint = ". To mend its result, use correct" * (status in FINISHED)
+        raise ValueError(f"trial {row} is not {expected}: it is {cause}{hint}")

@@ -1,0 +1,189 @@
+"""All that a study knows, and the changes to one trial. Call these under `on_host`."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from jbo._core.compilation import program
+from jbo._core.tables import is_blank
+from jbo.host._aux import Shapes, aux_columns, read_aux, texts_in
+from jbo.host._on_host import capacity_for, fetched
+from jbo.host._trials import FINISHED, TrialRecord, row_in, state_of
+from jbo.loop._history import unfinished_in
+from jbo.loop._init import fitting_memory
+from jbo.loop._observe import as_rows, rekeyed
+from jbo.loop._state import State
+from jbo.rows._columns import Held, columns_in
+from jbo.rows._outcome import Outcome, as_outcome, is_done, read_outcome
+from jbo.rows._rows import Status
+from jbo.spaces import Region
+from jbo.spaces._cells import Cells, as_cells, cells_in, points_of
+from jbo.spaces._judging import admitted
+from jbo.spaces._reading import columns_in as parameters_in
+from jbo.spaces._reading import read, with_indices
+from jbo.spaces._space import Space
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class StudyRecord:
+    tree: Any  # the space's parameters, in the order that they were written
+    like: State  # for the problem, the keys and the strategy's memory
+    identity: str | None  # by which it knows its own trials; format 1 kept none
+    trials: tuple[TrialRecord, ...] = ()
+    aux_shapes: Shapes = dataclasses.field(default_factory=dict)
+    queue: tuple[Cells, ...] = ()
+    excluded: tuple[Cells, ...] = ()
+    exclusions: Any = None  # the same, as arrays
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def space(self) -> Space:
+        return self.like.space
+
+    @property
+    def state(self) -> State:
+        """With every `aux`, where a strategy is shown only what was declared."""
+        state = state_of(self.trials, self.like)
+        rows = [trial.aux if trial.status in FINISHED else None for trial in self.trials]
+        told = state.rows.told | {"aux": aux_columns(rows, self.aux_shapes, state.capacity)}
+        return state.replace(rows=state.rows.replace(told=told))
+
+    def count(self, *statuses: Status) -> int:
+        return sum(trial.status in statuses for trial in self.trials)
+
+    def with_trials(self, row: int, *new: TrialRecord) -> Self:
+        """From `row` on. What the strategy cannot take is refused now, and not by the next ask."""
+        trials, like = (*self.trials[:row], *new, *self.trials[row + len(new) :]), self.like
+        is_novel = any(trial.told.keys() - like.rows.told.keys() for trial in new)
+        if is_novel or len(trials) > like.capacity:
+            like = state_of(trials, like)
+        return self.replace(trials=trials, like=like)
+
+    def refitting(self) -> Self:
+        """With the fits as they were at the start, since a result that they read has changed."""
+        return self.replace(like=self.like.replace(memory=fitting_memory(self.like, True)))
+
+
+def rows_told(outcome: Outcome, like: State, shape: tuple[int, ...], kept: Held) -> Held:
+    held = read_outcome(outcome.replace(aux=None), like.schema, shape, kept)
+    for column in columns_in(held):
+        if np.any(column.is_refused(held, is_done(held))):
+            raise ValueError(column.refusal)
+    return held
+
+
+def _status_of(held: Held) -> list[Status]:
+    return [Status.DONE if done else Status.FAILED for done in np.asarray(is_done(held))]
+
+
+def told(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool) -> StudyRecord:
+    """With a trial's outcome, and at any `x`. What a finished one is not told again stays."""
+    trial, kept, aux = record.trials[row], {}, {}
+    if trial.status in FINISHED:
+        lost = () if trial.status == Status.DONE else ("constraints", "noise_variance")
+        kept = {name: cell[None] for name, cell in trial.told.items() if name not in lost}
+        record, aux = record.refitting(), trial.aux
+    if x is not None:
+        cells = trial.former | trial.cells | as_cells(record.space, x)
+        others = [*record.trials[:row], *record.trials[row + 1 :]]
+        (trial,) = moved(record.space, [trial], [cells], others, is_open)
+    held = rows_told(outcome, record.like, (), kept)
+    (new,), shapes = read_aux(outcome.aux, record.aux_shapes)
+    trial = trial.replace(status=_status_of(held)[0], told=row_in(held, 0), aux=aux | new)
+    return record.replace(aux_shapes=shapes).with_trials(row, trial)
+
+
+def withdrawn(record: StudyRecord, row: int) -> StudyRecord:
+    trial = record.trials[row]
+    record = record.refitting() if trial.status in FINISHED else record
+    blank = trial.replace(status=Status.CANCELLED, told={}, aux=texts_in(trial.aux))
+    return record.with_trials(row, blank)
+
+
+def observed(record: StudyRecord, x: Any, outcome: Any, is_open: bool) -> StudyRecord:
+    space, outcome = record.space, as_outcome(fetched(outcome))
+    many = outcome.value.ndim > (len(record.like.maximize) > 1)
+    unfinished = unfinished_in(x, space.names)
+    points = read(space, fetched(with_indices(space, x, many=many, is_open=is_open)))
+    points, shape = as_rows(space, points)
+    held = rows_told(outcome, record.like, shape, {})
+    aux, shapes = read_aux(outcome.aux, record.aux_shapes, len(held["value"]) if many else None)
+    labels = _labels_in(space, x, many) if is_open else []
+    trials, keys = placed(record.like, points, labels, record.trials, is_open, not shape)
+    waiting = np.isnan(held["value"]).all(axis=1) * (0 if unfinished is None else unfinished)
+    for row, status in enumerate(_status_of(held)):
+        if waiting[row]:
+            trials[row] = trials[row].replace(status=Status(waiting[row]), aux=texts_in(aux[row]))
+        else:
+            trials[row] = trials[row].replace(status=status, told=row_in(held, row), aux=aux[row])
+    record = record.replace(aux_shapes=shapes, like=record.like.replace(keys=keys))
+    return record.with_trials(len(record.trials), *trials)
+
+
+def _labels_in(space: Space, x: Any, many: bool) -> list[Cells]:
+    """As they were given, since they may be none of the space's."""
+    columns = parameters_in(space, x) if space.labelled else {}
+    names = [name for name in columns if name in space.labelled]
+    rows = zip(*(columns[name] if many else [columns[name]] for name in names), strict=True)
+    return [{k: v for k, v in zip(names, row, strict=True) if not is_blank(v)} for row in rows]
+
+
+def moved(
+    space: Space,
+    trials: Sequence[TrialRecord],
+    points: Sequence[Cells],
+    others: Sequence[TrialRecord],
+    is_open: bool,
+) -> list[TrialRecord]:
+    """`trials` at `points`, which may have cells that the space has no use for."""
+    x = points_of(space, points, is_open=is_open)
+    found = _placed(space, x, points, others, is_open, len(points) == 1)[0]
+    return [
+        trial.replace(
+            cells=new.cells, former=new.former, code=new.code, outside=new.outside, is_moved=True
+        )
+        for trial, new in zip(trials, found, strict=True)
+    ]
+
+
+def placed(
+    like: State, x: Any, given: Sequence[Cells], others: Any, is_open: bool, alone: bool
+) -> tuple[list[TrialRecord], Array]:
+    """Pending trials at points `x` (n, ...) that the strategy did not choose, and the next keys."""
+    trials, codes = _placed(like.space, x, given, others, is_open, alone)
+    return trials, _rekeyed(like.keys, codes)
+
+
+def _placed(
+    space: Space, x: Any, given: Sequence[Cells], others: Any, is_open: bool, alone: bool
+) -> tuple[list[TrialRecord], Array]:
+    x, outside, _ = admitted(space, x, allow_outside=is_open, alone=alone)
+    taken: Any = [trial.code for trial in others if trial.is_tried] if space.has_rows else []
+    taken = np.pad(
+        np.array(taken, np.int32), (0, capacity_for(len(taken)) - len(taken)), constant_values=-1
+    )
+    codes, given = _codes_of(space, x, ~outside, taken), given or [{}] * len(outside)
+    places = zip(cells_in(space, x, given), given, jax.device_get(codes), outside, strict=True)
+    return [
+        TrialRecord(
+            cells,
+            code=int(code),
+            outside=bool(is_outside),
+            former={name: cell for name, cell in all_.items() if name not in cells},
+        )
+        for cells, all_, code, is_outside in places
+    ], codes
+
+
+@program()
+def _codes_of(space: Space, x: Any, inside: Array, taken: Array) -> Array:
+    return Region.whole(space, taken, taken >= 0).identify(space.encode(x), inside)
+
+
+_rekeyed = program()(rekeyed)

@@ -1,0 +1,1 @@
+"""A trial as arrays: its row of a state, and the one declaration of each column that is told."""

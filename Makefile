@@ -2,12 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs benchmarks accelerator
+.PHONY: demo test test-all lint docs benchmarks accelerator
 
 demo: $(VENV)/.plot
 	$(BIN)/python -m jbo
 
 test: $(VENV)/.test
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-all: $(VENV)/.test
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.test $(VENV)/.lint

@@ -1,6 +1,7 @@
 """Fixtures for the tests and for the docstrings' examples."""
 
 import os
+import re
 import tempfile
 import threading
 from pathlib import Path
@@ -12,6 +13,14 @@ import pytest
 
 import jbo
 
+_MAPS = Path("/proc/self/maps")
+
+
+def _finish_compiling():
+    for thread in threading.enumerate():
+        if thread.name == "jbo compiler":
+            thread.join()
+
 
 def pytest_configure(config):
     """The tests' time is mostly compilation, so share it between workers and subprocesses."""
@@ -21,6 +30,16 @@ def pytest_configure(config):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache.name)
         jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    config.add_cleanup(_finish_compiling)  # first, since it writes to that cache
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        mark = item.get_closest_marker("quick_for")
+        is_example = isinstance(item, pytest.DoctestItem)
+        if is_example or (mark and not re.search(mark.args[0], item.callspec.id)):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -34,8 +53,9 @@ def float64():
         yield
 
 
-@pytest.fixture(params=["float32", "float64"])
+@pytest.fixture(params=["float32", pytest.param("float64", marks=pytest.mark.slow)])
 def precision(request):
+    """`make test` has float64 in every `Study`, and in the tests that ask for it."""
     with jax.enable_x64(request.param == "float64"):
         yield request.param
 
@@ -43,9 +63,7 @@ def precision(request):
 @pytest.fixture
 def compilations():
     """A list that gains an item whenever JAX compiles a program."""
-    for thread in threading.enumerate():
-        if thread.name == "jbo compiler":  # an earlier test's
-            thread.join()
+    _finish_compiling()  # an earlier test's
     seen = []
 
     def listen(event, seconds, **details):
@@ -59,10 +77,11 @@ def compilations():
 
 @pytest.fixture(scope="module", autouse=True)
 def _release_programs():
-    """Each compiled loop maps hundreds of pages, and a process may hold only so many."""
+    """Modules share their programs, but each maps hundreds of pages, of the 65,530 allowed."""
     yield
-    jax.clear_caches()
     plt.close("all")
+    if not _MAPS.exists() or _MAPS.read_bytes().count(b"\n") > 30_000:
+        jax.clear_caches()
 
 
 @pytest.fixture

@@ -78,3 +78,15 @@ class AnyOf(jbo.acquisitions.Acquisition):
             return lambda: option.score(own, x).reshape(-1, len(x))[0]
 
         return jax.lax.switch(jnp.int32(self.which), list(map(branch, self.options, prepared)))
+
+
+class Guided(jbo.strategies.Strategy):
+    """Random points, but for what its plugins do."""
+
+    plugins: jbo.plugins.Plugins
+
+    def init(self, context):
+        return self.plugins.init(context, None)
+
+    def propose(self, context):
+        return self.plugins.propose(context, jbo.RandomSearch().propose)

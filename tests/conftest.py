@@ -9,5 +9,6 @@ import os
 from jbo._core.compilation import QUICK
 
 _FLAGS = " ".join(f"--{name}={str(value).lower()}" for name, value in QUICK.items())
+_FLAGS += " --xla_cpu_parallel_codegen_split_count=1"  # each core has a worker already
 os.environ.setdefault("XLA_FLAGS", _FLAGS)
 gc.set_threshold(100_000)  # tracing makes many objects, and little garbage

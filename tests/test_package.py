@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -34,17 +35,39 @@ LAYERS = [
 ]
 
 
-def test_imports_run_one_way():
-    root, depth = (
-        Path(jbo.__file__).parent,
-        {name: i for i, layer in enumerate(LAYERS) for name in layer},
-    )
-    for path in set(root.rglob("*.py")) - set(root.glob("__*.py")):
-        own = path.relative_to(root).parts[0].removesuffix(".py")
+def imports():
+    """Each module's, of others in the package, wherever in its text they are."""
+    root = Path(jbo.__file__).parent
+    paths = {
+        ".".join(p.relative_to(root.parent).with_suffix("").parts): p for p in root.rglob("*.py")
+    }
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+
+    def targets(path):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("jbo"):
-                other = node.module.split(".")[1]
-                assert other == own or depth[other] < depth[own], f"{path} imports {node.module}"
+                inner = (f"{node.module}.{alias.name}" for alias in node.names)
+                yield from (name if name in paths else node.module for name in inner)
+
+    return {
+        name: set(targets(path))
+        for name, path in paths.items()
+        if name not in ("jbo", "jbo.__main__")
+    }
+
+
+def test_imports_run_one_way():
+    depth = {name: i for i, layer in enumerate(LAYERS) for name in layer}
+    pairs = {
+        (own.split(".")[1], other.split(".")[1])
+        for own, others in imports().items()
+        for other in others
+    }
+    assert ("loop", "strategies") in pairs
+    assert [
+        (own, other) for own, other in pairs if own != other and depth[other] >= depth[own]
+    ] == []
+    graphlib.TopologicalSorter(imports()).prepare()  # which raises at a circle
 
 
 def test_import_changes_no_setting_and_starts_no_back_end():
@@ -60,6 +83,7 @@ assert len(jax.devices("cpu")) == 3
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.slow
 def test_the_demo(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "jbo", "--seeds", "8"], cwd=tmp_path, capture_output=True, text=True
@@ -96,6 +120,7 @@ def test_ci_pins_the_oldest_versions_that_are_allowed():
     assert {pin.removesuffix(".0") for pin in pins} == {f"{n}=={v}" for n, v in floors}
 
 
+@pytest.mark.slow
 def test_the_accelerators_check_passes_float32_and_fails_rounded_products(monkeypatch):
     def as_tf32(a, b):
         return jax.numpy.matmul(*(jax.lax.reduce_precision(m, 8, 10) for m in (a, b)))

@@ -14,6 +14,7 @@ REFUSED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("features", "front_end"),
     [
@@ -27,6 +28,7 @@ def test_features_work_together(features, front_end):
     assert works(features, front_end)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pair", "front_end"), REFUSED, ids=str)
 def test_a_pair_is_refused_at_once_by_name(pair, front_end):
     assert not works(pair, front_end)

@@ -46,7 +46,9 @@ def test_the_posterior_and_acquisition_are_the_closed_forms(state):
 
 
 def test_calibration_leaves_each_trial_out(state):
-    for i, bar in enumerate(drawn(jbo.plot.calibration(state)).collections[0].get_segments()):
+    bars = drawn(jbo.plot.calibration(state)).collections[0].get_segments()
+    assert len(bars) == state.num_trials
+    for i, bar in enumerate(bars):
         mean, std = truth(np.delete(X, i), np.delete(np.sin(X), i), X[i])
         interval = mean + np.array([-1.96, 1.96]) * np.sqrt(std**2 + 0.01)
         np.testing.assert_allclose(bar, np.c_[[np.sin(X[i])] * 2, interval], atol=1e-3)
@@ -93,6 +95,7 @@ def test_refusals(state):
         jbo.plot.pareto(jbo.result(state))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:constrained_layout")
 def test_long_labels_stay_readable():
     ligands = [f"{'CC(C)C1=CC(' * 9}{i}{')C=C2)C(' * 9}" for i in range(8)]
@@ -105,6 +108,7 @@ def test_long_labels_stay_readable():
         figure, labels = drawn(axis.axes).figure, axis.get_ticklabels()
         boxes = [label.get_window_extent() for label in labels]
         assert len({label.get_text() for label in labels}) == len(labels)
+        assert len(boxes) > 1
         assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
         assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
         assert min(axis.axes.bbox.size) > 0.8 * figure.dpi

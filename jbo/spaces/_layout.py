@@ -124,7 +124,7 @@ class Layout:
                 inner = f"{prefix}{key}."
                 if any(known.startswith(inner) for known in self.prefixes) and children_of(child):
                     walk(inner, child)
-                else:
+                elif child is not None or prefix + key in self.leaves:  # or it is an empty node
                     flat[prefix + key] = child
 
         walk("", x)

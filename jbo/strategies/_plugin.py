@@ -87,7 +87,7 @@ class Plugins(Plugin):
         self._set(parts=tuple(parts))
 
     def joined(self, context: Any) -> Any:
-        """`context`, whose plugins begin with these."""
+        """`context`, whose plugins begin with these: for the observations that `init` is given."""
         return context.replace(plugins=Plugins((*self.parts, *context.plugins.parts)))
 
     def _first(self, name: str) -> Any:

@@ -41,6 +41,7 @@ def mirrored_run(centres, strategy):
     return low
 
 
+@pytest.mark.slow
 @each_of(SINGLE)
 def test_a_linear_model_finds_a_bowl_in_either_direction(acquisition):
     model = BayesianLinear(features=jbo.features.Spherical())

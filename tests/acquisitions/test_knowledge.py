@@ -26,6 +26,7 @@ def lift(heights, slopes):
     return WEIGHTS @ np.max(heights + Z[:, None] * slopes, axis=1) - heights.max()
 
 
+@pytest.mark.slow
 def test_the_highest_of_some_lines(precision):
     """Small integers give every tie: equal lines, parallel ones, and three through a point."""
     rng = np.random.default_rng(0)
@@ -65,6 +66,7 @@ def test_it_is_exact_on_a_small_pool(seed):
     np.testing.assert_allclose([point, value], [grid[4 + values.argmax()], values.max()], rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_it_is_close_on_an_interval(seed):
     rng, grid = np.random.default_rng(seed), np.linspace(0, 1, 101)
@@ -75,6 +77,7 @@ def test_it_is_close_on_an_interval(seed):
     assert value == pytest.approx(np.interp(point, grid, values), rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_constrained_batch_on_a_mixed_space():
     def fn(x):
         value = (x["a"] - 0.8) ** 2 + (x["kind"] != 1)

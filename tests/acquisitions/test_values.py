@@ -98,11 +98,13 @@ def test_pending_points_and_a_batch_give_q_ei():
     check_estimates(lambda draws: increments(draws[..., 0]), a.LogEI(), pending=1, scatter=0.07)
 
 
+@pytest.mark.slow
 def test_noisy_ei():
     noisy = a.LogEI(noisy=True)
     check_estimates(lambda draws: increments(draws[..., 0]), noisy, noise=0.1, scatter=0.05)
 
 
+@pytest.mark.slow
 def test_constrained_q_ei():
     def truth(draws):
         return increments(np.where(draws[..., 1] <= 0, draws[..., 0], -9))
@@ -110,6 +112,7 @@ def test_constrained_q_ei():
     check_estimates(truth, a.LogEI(), constraints=1, scatter=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("objectives", "noise"), [(2, 0.05), (3, 1e-8)])
 def test_hypervolume_improvement(objectives, noise):
     def truth(draws):
@@ -121,6 +124,7 @@ def test_hypervolume_improvement(objectives, noise):
     check_estimates(truth, acquisition, objectives=objectives, noise=noise, scatter=0.05)
 
 
+@pytest.mark.slow
 def test_scalarized_improvement():
     class AlongTheDiagonal(a.Scalarized):
         def prepare(self, belief):

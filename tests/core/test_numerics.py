@@ -88,6 +88,7 @@ def test_each_form_of_the_distances(float64, rows, dim):
     np.testing.assert_allclose(jax.jit(linalg.squared_distances)(a, b, scale), expected, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_hand_written_derivatives(float64):
     rng = np.random.default_rng(0)
     half, residual = rng.standard_normal((4, 6)), rng.standard_normal(4)

@@ -44,6 +44,7 @@ def reopened(path, old=None):
     return PureFunctions(path)
 
 
+@pytest.mark.quick_for("-0$")
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("entry_point", ["study", "pure"])
 def test_any_sequence_of_calls(tmp_path, entry_point, seed):
@@ -173,6 +174,7 @@ class Notebook:
         np.testing.assert_equal(found.value, min(best, default=np.nan))
 
 
+@pytest.mark.quick_for("^0$")
 @pytest.mark.filterwarnings("ignore:.*(outside the new space|is not used)")
 @pytest.mark.parametrize("seed", range(2))
 def test_any_sequence_of_changes_to_a_study(tmp_path, seed):

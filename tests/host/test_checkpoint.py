@@ -44,6 +44,7 @@ def saved(tmp_path):
     return tmp_path / "state"
 
 
+@pytest.mark.slow
 def test_a_killed_study_goes_on_as_an_unbroken_one(tmp_path):
     def fn(x):
         return (x[0] - 0.3) ** 2

@@ -64,6 +64,7 @@ def test_after_its_first_trials_no_trial_waits_for_the_compiler(tool, waited_for
     assert not waited_for
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threaded", [True, False])
 def test_only_among_threads_does_a_lull_keep_the_program_for_pending_trials(threaded, waited_for):
     study = jbo.Study(SPACE, strategy=jbo.RandomSearch())
@@ -91,6 +92,7 @@ def test_an_error_met_ahead_is_raised_by_the_ask_that_needs_the_step():
         study.ask()
 
 
+@pytest.mark.slow
 def test_a_process_may_end_while_it_compiles():
     script = "import jbo; s = jbo.Study(jbo.spaces.Box(0, 1)); s.tell(s.ask(), 1.0); s.ask()"
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

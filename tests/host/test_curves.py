@@ -183,6 +183,7 @@ study.optimize(train, budget=1)
 """
 
 
+@pytest.mark.slow
 def test_no_reported_level_is_lost_in_a_crash(tmp_path):
     path = tmp_path / "study.npz"
     assert subprocess.run([sys.executable, "-c", _KILLED, path], check=False).returncode == 1

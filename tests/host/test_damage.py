@@ -57,6 +57,7 @@ def damaged_copies(content):
         yield content[:at] + b"\x7f" + content[at + 1 :]
 
 
+@pytest.mark.quick_for("state")
 def test_damage_is_refused_or_harmless(file):
     path, read = file
     copies, expected, refusals = list(damaged_copies(path.read_bytes())), read(), []

@@ -80,7 +80,7 @@ def test_every_form_of_a_task_reads_the_same():
         (exported, -exported["value"]),
         study.result(),
     ]
-    for task in read(space, *forms):
+    for task, _ in zip(read(space, *forms), forms, strict=True):
         np.testing.assert_allclose(task.inputs, jbo.spaces.encode(space, columns), rtol=1e-6)
         np.testing.assert_allclose(task.scores, stats.norm.ppf([1 / 6, 5 / 6, 0.5]), atol=1e-12)
 
@@ -90,6 +90,7 @@ def test_a_label_that_the_space_lacks_is_as_far_from_each_that_it_has():
     assert np.ptp(task.inputs[0]) == 0 < np.ptp(task.inputs[1])
 
 
+@pytest.mark.slow
 def test_a_sweeps_runs_are_tasks_and_a_curves_reports_are_rows():
     def run(seed):
         key, strategy = jax.random.key(seed), jbo.RandomSearch()
@@ -133,6 +134,7 @@ def test_a_task_that_teaches_nothing_is_left_out_aloud():
         assert len(read(NAMED, (GOOD[0], [1, 1]), GOOD)) == 1
 
 
+@pytest.mark.slow
 def test_it_starts_near_the_answer_and_gets_over_a_wrong_past(on_square):
     def found(centre):
         return jbo.minimize(bowl, SQUARE, key=KEY, budget=25, strategy=on_square, args=(centre,))
@@ -143,6 +145,7 @@ def test_it_starts_near_the_answer_and_gets_over_a_wrong_past(on_square):
     assert right.ok and wrong.ok
 
 
+@pytest.mark.slow
 def test_a_constraint_owes_nothing_to_the_past_and_maximising_mirrors_it(on_square):
     x = np.random.default_rng(1).uniform(size=(6, 2))
 
@@ -164,6 +167,7 @@ def test_a_constraint_owes_nothing_to_the_past_and_maximising_mirrors_it(on_squa
     assert least[1] == pytest.approx(misled[1], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_features_kernel_draws_functions_with_its_own_covariance(on_square):
     kernel, x = PastKernel(on_square.past, 1.0, 2.0), jnp.array([[0.1, 0.9], [0.6, 0.3]])
     basis = kernel.basis(kernel.draw_basis(KEY, 20_000, 2), x)
@@ -172,6 +176,7 @@ def test_the_features_kernel_draws_functions_with_its_own_covariance(on_square):
     np.testing.assert_allclose(kernel(x[0], x[1]), expected[0, 1], rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "settings", "message"),
     [
@@ -185,6 +190,7 @@ def test_another_problem_is_refused(on_square, space, settings, message):
         jbo.init(space, key=KEY, capacity=5, strategy=on_square, **settings)
 
 
+@pytest.mark.slow
 def test_only_a_gaussian_process_takes_a_past(on_named):
     model = jbo.models.BayesianLinear()
     with pytest.raises(TypeError, match="not to BayesianLinear"):
@@ -193,6 +199,7 @@ def test_only_a_gaussian_process_takes_a_past(on_named):
         jbo.Study(NAMED, strategy=on_named.replace(model=model))
 
 
+@pytest.mark.slow
 def test_a_guess_can_be_added_afterwards(on_named):
     strategy = on_named.replace(guess={"kind": "a"})
     assert jbo.Study(NAMED, strategy=strategy).ask().x["kind"] == "a"
@@ -208,6 +215,7 @@ def test_a_pools_starts_are_permitted_rows_and_the_bar_fills(capsys):
     assert len(np.unique(first, axis=0)) == 4
 
 
+@pytest.mark.slow
 def test_a_checkpoint_resumes_without_the_strategy(on_named, tmp_path):
     study = jbo.Study(NAMED, strategy=on_named, checkpoint=tmp_path / "study.npz")
     assert study.optimize(loss, 9).history.value[0] < 0.5
@@ -219,6 +227,7 @@ def test_a_checkpoint_resumes_without_the_strategy(on_named, tmp_path):
         jbo.Study(NAMED, strategy=other, checkpoint=tmp_path / "study.npz")
 
 
+@pytest.mark.slow
 def test_a_stack_of_states_loads_its_past(on_square, tmp_path):
     def fresh(key):
         return jbo.init(SQUARE, key=key, capacity=6, strategy=on_square)
@@ -234,6 +243,7 @@ def suggested(trial, highest=1):
     return x | ({} if x["kind"] == "a" else {"width": trial.suggest_int("width", 16, 48, step=16)})
 
 
+@pytest.mark.slow
 def test_the_sampler_follows_the_past_from_its_first_trial(on_named):
     study = optuna.create_study(sampler=Sampler(seed=0, strategy=on_named))
     study.optimize(lambda trial: loss(suggested(trial)), n_trials=11)

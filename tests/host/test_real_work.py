@@ -9,6 +9,7 @@ import pytest
 
 import jbo
 from jbo.spaces import Box, Categorical, Constrained, Discrete, Real, mixture
+from tests.components import Hop
 
 RANDOM = jbo.RandomSearch()
 SPACE = {
@@ -19,6 +20,7 @@ SPACE = {
 POINT = {"t": 0.5, "base": "KOH", "hours": 2}
 
 
+@pytest.mark.slow
 def test_old_results_outside_the_space_teach_and_are_never_the_best():
     space = {"t": Discrete([0, 10, 20, 30]), "base": SPACE["base"], "x": Real(0, 1)}
     rng, study = np.random.default_rng(0), jbo.Study(space)
@@ -125,6 +127,7 @@ def test_a_correction_keeps_what_it_leaves_out():
         np.testing.assert_array_equal(getattr(history, name)[0], expected)
 
 
+@pytest.mark.slow
 def test_a_study_resumes_under_an_edited_constraint(tmp_path):
     def opened(limit):
         space = Constrained({"t": Real(0, 1)}, lambda x: x["t"] - limit)
@@ -164,13 +167,20 @@ def test_a_new_ingredient_was_in_no_earlier_mixture():
         (lambda study: study.exclude({}), "every point"),
         (lambda study: study.change(SPACE | {"base": Real(0, 1)}), r"x\['base'\] must be real"),
         (lambda study: study.change(SPACE, earlier={"p": 1}), "earlier has 'p'"),
+        (lambda study: study.tell(1, jbo.Outcome(1.0, aux=[1, 2])), "aux must be a dict in every"),
+        (
+            lambda study: study.tell(1, jbo.Outcome(1.0, aux={"n": [1, 2]})),
+            r"'n'\] must have shape \(\)",
+        ),
+        (lambda study: study.tell(1, jbo.Outcome(1.0, cost=-1)), "cost must be finite"),
+        (lambda study: study.tell(1, 1.0, x=[0.5]), "x must be a dict"),
         (lambda study: study.optimize(len), "needs a budget, a timeout or a callback"),
         (lambda study: study.optimize(len, timeout=-1), "timeout must be"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(tmp_path, call, cause):
     study = jbo.Study(SPACE, strategy=RANDOM, checkpoint=tmp_path / "study")
-    study.observe(POINT, 1.0)
+    study.observe(POINT, jbo.Outcome(1.0, aux={"n": 1}))
     study.ask()
     saved, table = (tmp_path / "study").read_bytes(), study.result().history.to_pandas()
     with pytest.raises((ValueError, TypeError), match=cause):
@@ -196,3 +206,13 @@ def test_a_timeout_or_a_callback_stops(monkeypatch):
     monkeypatch.setattr(jbo.host._optimize, "time", Clock)
     study.optimize(lambda x: seen.append(x) or 0.0, budget=99, timeout=150)
     assert repr(study) == "Study(6 done, best 0)"
+
+
+def test_another_strategy_takes_over_with_every_trial(tmp_path):
+    study = jbo.Study(Box(0, 1), strategy=RANDOM, checkpoint=tmp_path / "study")
+    study.observe([0.25, 0.75], [2, 1])
+    study.change(strategy=Hop())
+    reopened = jbo.Study(Box(0, 1), strategy=Hop(), checkpoint=tmp_path / "study")
+    assert reopened.result().history.cost.tolist() == [1, 1]
+    assert reopened.state.memory == pytest.approx(0.3)
+    assert reopened.ask().id == 2

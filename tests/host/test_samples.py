@@ -30,6 +30,7 @@ def opened(name, version, like=None):
     return jbo.load(path, like=fresh(like or name, seed=9))
 
 
+@pytest.mark.quick_for("trust|pool")
 @each_version
 @pytest.mark.parametrize("name", STATES)
 def test_a_state_opens_whole_and_goes_on(name, version):
@@ -74,6 +75,7 @@ def test_a_stack_opens_whole_and_goes_on(version):
         assert reach(state) == pytest.approx(0.4 / 2 ** (4 + lane), rel=1e-3)
 
 
+@pytest.mark.quick_for("1")
 @each_version
 def test_a_study_opens_whole_and_goes_on(tmp_path, version):
     path = shutil.copy(SAMPLES / f"labels-{version}.npz", tmp_path)
@@ -122,6 +124,7 @@ def test_a_study_of_curves_opens_whole_and_goes_on(tmp_path):
     assert study.result().value == 0.5
 
 
+@pytest.mark.slow
 def test_a_pretrained_study_opens_with_its_past_and_goes_on(tmp_path):
     study = experiments.informed(shutil.copy(SAMPLES / "informed-2.npz", tmp_path))
     x = study.ask().x
@@ -147,6 +150,7 @@ def test_todays_files_have_the_samples_names_and_no_private_one(tmp_path, name):
     assert {text for text in manifest["settings"].values() if text[0].isupper()} <= public
 
 
+@pytest.mark.slow
 @each_version
 def test_a_new_column_and_a_new_layout_of_the_fit_lose_nothing(monkeypatch, version):
     class Age(jbo.plugins.Column):

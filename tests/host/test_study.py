@@ -28,6 +28,7 @@ def plain(space=SPACE, **settings):
     return jbo.Study(space, strategy=jbo.RandomSearch(), **settings)
 
 
+@pytest.mark.slow
 def test_grows_on_few_compilations_and_a_second_study_on_none(compilations):
     study = jbo.Study(SPACE)
     found = study.optimize(loss, budget=140)
@@ -42,6 +43,7 @@ def test_grows_on_few_compilations_and_a_second_study_on_none(compilations):
     assert jbo.labels(SPACE, jbo.recommend(jbo.resize(study.state, 140)))["kind"] == "b"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("slope", "end"), [(1, 1e-5), (-1, 0.1)])
 def test_a_line_for_100_steps_ends_on_the_bound_as_written(slope, end):
     found = jbo.Study(SPACE).optimize(lambda x: slope * np.log(x["rate"]), budget=100)
@@ -49,6 +51,7 @@ def test_a_line_for_100_steps_ends_on_the_bound_as_written(slope, end):
     assert found.history.to_pandas().rate.between(1e-5, 0.1).all()
 
 
+@pytest.mark.slow
 def test_offsets_beyond_float32_and_trials_in_flight():
     study = jbo.Study(Box([1e9], [1e9 + 1]))
     study.optimize(lambda x: 1e9 + (x[0] - 1e9 - 0.3) ** 2, budget=10)

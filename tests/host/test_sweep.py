@@ -62,6 +62,7 @@ def test_strategies_stack_and_results_come_back_whole():
     assert found.history.to_pandas().groupby("run").size().tolist() == [20] * 4
 
 
+@pytest.mark.slow
 def test_spreads_over_four_devices():
     script = """
 import jax, numpy as np, jbo
@@ -103,6 +104,7 @@ with pytest.raises(ValueError, match="differ between processes"):
 """
 
 
+@pytest.mark.slow
 def test_two_processes_go_on_after_one_is_killed(tmp_path):
     def started(life):
         with socket.create_server(("127.0.0.1", 0)) as server:
@@ -125,6 +127,7 @@ def test_two_processes_go_on_after_one_is_killed(tmp_path):
     assert (len(list(tmp_path.glob("0/*.npz"))), (tmp_path / "1").exists()) == (3, False)
 
 
+@pytest.mark.slow
 def test_a_sweep_killed_in_a_save_resumes(tmp_path):
     script = """
 import os, sys, jax.numpy as jnp, jbo
@@ -252,6 +255,7 @@ def test_a_default_chunk_fits_the_devices_memory(guess, accelerator, monkeypatch
     monkeypatch.setattr(_chunks, "_guessed_bytes", guess)
     seeds = np.arange(500)
     np.testing.assert_array_equal(jbo.sweep(largest, seeds), jax.vmap(largest)(seeds))
+    assert sum(count for count, _ in accelerator) == 500
     assert all(2 * 10**5 <= size <= 10**6 for _, size in accelerator)
 
 

@@ -18,6 +18,7 @@ from jbo.integrations.optuna import Pruner, Sampler
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
+@pytest.mark.slow
 def test_maximises_over_every_kind_of_range():
     def score(trial):
         rate = trial.suggest_float("rate", 1e-5, 0.1, log=True)
@@ -58,6 +59,7 @@ def test_failed_and_pruned_trials_are_avoided(error):
     assert sum(trial.value is None for trial in study.trials[10:]) <= 3
 
 
+@pytest.mark.slow
 def test_running_trials_are_kept_apart_and_a_pickled_sampler_repeats():
     sampler, histories = Sampler(seed=1), []
     for own in (sampler, pickle.loads(pickle.dumps(sampler))):
@@ -70,6 +72,7 @@ def test_running_trials_are_kept_apart_and_a_pickled_sampler_repeats():
     assert pdist(histories[0]).min() > 0.01
 
 
+@pytest.mark.slow
 def test_ranges_that_change_and_parameters_that_come_and_go():
     def fn(trial):
         x = trial.suggest_float("x", 0, 1 if trial.number < 12 else 2)
@@ -80,6 +83,7 @@ def test_ranges_that_change_and_parameters_that_come_and_go():
     assert study.best_value < 0.01
 
 
+@pytest.mark.slow
 def test_constraints_and_two_objectives():
     def fn(trial):
         x, y = trial.suggest_float("x", 0, 1), trial.suggest_float("y", 0, 1)
@@ -93,6 +97,7 @@ def test_constraints_and_two_objectives():
     assert np.median(y) < 0.01
 
 
+@pytest.mark.slow
 def test_two_workers_share_one_storage(tmp_path):
     storage = f"sqlite:///{tmp_path}/study.db"
     study = optuna.create_study(study_name="shared", storage=storage)
@@ -111,6 +116,7 @@ study.optimize(lambda trial: (trial.suggest_float("x", 0, 1) - 0.7) ** 2, n_tria
     assert study.best_value < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("direction", ["minimize", "maximize"])
 def test_pruned_trials_count_with_the_value_that_they_were_heading_for(direction):
     sign = 1 if direction == "minimize" else -1
@@ -202,6 +208,7 @@ def test_integers_of_any_size():
     assert study.best_value < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["float", "int"])
 def test_a_range_that_depends_on_another_parameter(kind):
     def fn(trial):
@@ -253,6 +260,7 @@ def test_a_branch_without_parameters_is_tried_once():
     assert [trial.value for trial in study.trials].count(-1) == 1
 
 
+@pytest.mark.slow
 def test_a_condition_may_come_to_light_late():
     def objective(trial):
         is_tuned = trial.suggest_categorical("model", ["plain", "tuned"]) == "tuned"
@@ -267,6 +275,7 @@ def test_a_condition_may_come_to_light_late():
     assert [trial.params["model"] for trial in study.trials[3:]] == ["tuned"] * 3
 
 
+@pytest.mark.quick_for("^1$")
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_pruner_stops_the_trials_that_a_study_stops(sign):
     rng = np.random.default_rng(1)
@@ -301,6 +310,7 @@ def test_a_rung_is_judged_even_if_the_pruner_is_asked_only_later():
         assert trial.should_prune() == trial.should_prune() == (loss == 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 100])
 def test_the_sampler_and_the_pruner_find_an_optimum_whatever_the_reports_scale(scale):
     def fn(trial):

@@ -29,6 +29,7 @@ def points(state):
     return np.asarray(jbo.result(state).history.x)
 
 
+@pytest.mark.slow
 def test_scan_equals_ask_and_tell_by_hand(float64):
     by_hand = fresh()
     for _ in range(16):
@@ -52,6 +53,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_a_saved_state_goes_on_in_a_new_process_as_an_unbroken_one(tmp_path):
     state, paths = fresh(), {3: tmp_path / "early", 12: tmp_path / "late"}
     for step in range(20):
@@ -70,6 +72,7 @@ def warmed():
     return jbo.observe(fresh(), x, bowl(x))
 
 
+@pytest.mark.slow
 def test_asks_in_flight_are_separate_and_told_in_any_order(warmed):
     state, asked = warmed, []
     for _ in range(8):
@@ -211,6 +214,7 @@ def test_refusals(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_a_hypervolume_costs_what_its_front_does():
     values = np.r_[[[1, 2, 1, 1, 1, 1], [2, 1, 1, 1, 1, 1]], np.full((498, 6), 2.5)]
     state = jbo.observe(simple(500, num_objectives=6), [[0, 10]] * 500, values)
@@ -219,6 +223,7 @@ def test_a_hypervolume_costs_what_its_front_does():
     assert jbo.result(stack).hypervolume([3] * 6).tolist() == [48, 48]
 
 
+@pytest.mark.slow
 def test_observing_rows_of_a_pool_takes_memory_of_the_order_of_the_pool():
     rows = np.random.default_rng(0).random((100_000, 2))
     state = jbo.init(

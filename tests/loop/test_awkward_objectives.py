@@ -55,22 +55,26 @@ def miss(found, lower=0.0, width=1.0):
     return np.abs((np.asarray(found.x, float) - lower) / width - [0.6, 0.3]).max()
 
 
+@pytest.mark.quick_for("float32")
 @pytest.mark.parametrize("name", ["clean", "huge", "tiny", "offset"])
 def test_any_scale_of_values(runs, name):
     assert max(miss(found) for found, _ in runs(name)) < 0.01
 
 
+@pytest.mark.quick_for("float32")
 @pytest.mark.parametrize("box", [(1000.0, 1.0), (0.0, 1e-20), (-1e30, 2e30)])
 def test_any_scale_of_inputs(runs, box):
     assert max(miss(found, *box) for found, _ in runs("clean", *box)) < 0.01
 
 
+@pytest.mark.quick_for("float32")
 def test_an_outlier_hides_nothing(runs):
     results = [found for found, _ in runs("outlier")]
     assert np.median([miss(found) for found in results]) < 0.02
     assert all(found.history.value.max() == pytest.approx(1e12) for found in results)
 
 
+@pytest.mark.quick_for("float32")
 @pytest.mark.parametrize("name", ["nan", "minus infinity"])
 def test_failures_are_marked_and_avoided(runs, name):
     for found, unit in runs(name):
@@ -80,6 +84,7 @@ def test_failures_are_marked_and_avoided(runs, name):
         assert miss(found) < 0.03
 
 
+@pytest.mark.quick_for("float32")
 @pytest.mark.parametrize("name", ["always fails", "constant", "corner"])
 def test_the_budget_is_not_spent_on_repeats(runs, name):
     for found, unit in runs(name):
@@ -91,6 +96,7 @@ def test_the_budget_is_not_spent_on_repeats(runs, name):
             assert found.found == (name == "constant")
 
 
+@pytest.mark.slow
 def test_a_line_for_100_steps_and_vmap_lanes_apart():
     def search(slope):
         return jbo.minimize(
@@ -102,6 +108,7 @@ def test_a_line_for_100_steps_and_vmap_lanes_apart():
     np.testing.assert_array_equal(found.value, [0, np.nan, -1])
 
 
+@pytest.mark.slow
 def test_exact_ripples_are_not_taken_for_noise():
     def rippled(x):
         return jnp.cos(19 * x[0]) + 10 * (x[1] - 0.6) ** 2

@@ -43,6 +43,7 @@ def test_minimize_warns_once(settings):
     assert (found.history.status == jbo.Status.DONE).all()
 
 
+@pytest.mark.slow
 def test_a_linear_model_without_noise():
     with named("BayesianLinear"):
         state = search(jbo.BayesOpt(model=BayesianLinear(noise_variance=0), num_initial=3)).state
@@ -50,6 +51,7 @@ def test_a_linear_model_without_noise():
         jbo.recommend(state)
 
 
+@pytest.mark.slow
 def test_a_trace_flags_only_the_broken_run():
     def run(offset):
         return search(strategy(offset=offset))
@@ -61,6 +63,7 @@ def test_a_trace_flags_only_the_broken_run():
         jbo.result(found.state)
 
 
+@pytest.mark.slow
 def test_a_study_and_the_sampler_warn():
     with named():
         jbo.Study({"x": jbo.spaces.Real(0, 1)}, strategy=strategy(offset=np.nan)).optimize(
@@ -81,6 +84,7 @@ class Trap(jbo.acquisitions.Marginal):
         return jnp.where(mean > self.blank_from, jnp.nan, mean + std + 1e-6 * root)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "expected"),
     [(SPACE, [True, False, False]), (jbo.spaces.Pool(np.linspace(0, 1, 20)), [True, True, False])],

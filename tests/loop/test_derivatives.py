@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jbo
 from jbo._core import bounded
@@ -15,6 +16,7 @@ def rippled(x, centre):
     return jnp.sum((x - centre) ** 2) + 0.3 * jnp.sin(7 * x[0]) * jnp.cos(5 * x[1])
 
 
+@pytest.mark.slow
 def test_minimize_in_reverse(float64):
     def total(settings, key):
         acquisition = jbo.acquisitions.AugmentedLogEI(discount=settings[2])
@@ -29,6 +31,14 @@ def test_minimize_in_reverse(float64):
         np.testing.assert_allclose(function(at, key)[1], expected, rtol=1e-3, atol=1e-6)
 
 
+def test_a_gradient_of_minimize_traces():
+    def best(centre):
+        return jbo.minimize(rippled, SQUARE, key=KEYS[0], budget=12, args=(centre,)).value
+
+    assert jax.eval_shape(jax.grad(best), jnp.zeros(2)).shape == (2,)
+
+
+@pytest.mark.slow
 def test_a_streaming_run_forwards_under_vmap(float64):
     model = jbo.models.BayesianLinear(features=jbo.features.Polynomial(3))
 

@@ -73,6 +73,7 @@ def on_two_devices():
         assert set().union(*(array.devices() for array in arrays)) == {host}
 
 
+@pytest.mark.slow
 def test_two_devices_give_what_one_does():
     script = "from tests.loop.test_modes import on_two_devices; on_two_devices()"
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
@@ -93,6 +94,7 @@ def test_a_state_is_a_carry_in_every_mode():
     modes.check_traces_in_every_mode(by_hand)
 
 
+@pytest.mark.slow
 def test_a_healthy_run_passes_every_check():
     expected = search(KEY)
     with (
@@ -150,6 +152,7 @@ CULPRITS = {
 }
 
 
+@pytest.mark.quick_for("objective")
 @pytest.mark.parametrize(("call", "line"), CULPRITS.values(), ids=CULPRITS)
 def test_debug_nans_points_at_the_users_line(call, line):
     with jax.debug_nans(True), pytest.raises(FloatingPointError) as caught:

@@ -1,6 +1,7 @@
 """Compilation takes time in proportion to the program, and a sweep room for its buffers."""
 
 import jax
+import pytest
 
 import jbo
 
@@ -29,6 +30,7 @@ def test_a_named_real_adds_little():
     assert many - few <= 15 * 10
 
 
+@pytest.mark.slow
 def test_a_run_holds_ten_matrices_at_most():
     rows, space = 400, jbo.spaces.Box([0] * 24, [1] * 24)
     search = jax.vmap(lambda key: jbo.minimize(jax.numpy.sum, space, key=key, budget=rows).value)

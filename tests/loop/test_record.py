@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jbo
 
@@ -31,6 +32,7 @@ def trace_of(strategy, steps):
     return jax.tree.map(np.asarray, jbo.run(bowl, state, num_steps=steps, record=seen)[1])
 
 
+@pytest.mark.slow
 def test_a_trust_region_through_its_restarts_and_padded_sizes(float64):
     trace = trace_of(jbo.TrustRegion(acquisition=UCB, patience=1, num_initial=5), 100)
     modelled, counts = ~np.isnan(trace["gap"]), trace["rows"].sum(axis=1)
@@ -49,6 +51,7 @@ def test_a_trust_region_through_its_restarts_and_padded_sizes(float64):
     assert trace["ok"].all()
 
 
+@pytest.mark.slow
 def test_a_streamed_model_keeps_its_hyperparameters_between_refits(float64):
     model = jbo.models.BayesianLinear(features=jbo.features.Spherical())
     trace = trace_of(jbo.BayesOpt(model=model, acquisition=UCB), 60)
@@ -58,6 +61,7 @@ def test_a_streamed_model_keeps_its_hyperparameters_between_refits(float64):
     assert (refits[1:] > 1.1 * refits[:-1]).all()
 
 
+@pytest.mark.slow
 def test_a_failed_fit():
     class Broken(jbo.kernels.Stationary):
         def correlation(self, r2):

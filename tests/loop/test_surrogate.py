@@ -23,6 +23,7 @@ def studied(outcome, **settings):
 each_entry_point = pytest.mark.parametrize("told", [observed, studied])
 
 
+@pytest.mark.quick_for("False-observed")
 @each_entry_point
 @pytest.mark.parametrize("maximize", [False, True])
 def test_known_noise_gives_the_closed_form_in_the_users_units(float64, maximize, told):
@@ -45,6 +46,7 @@ def test_known_noise_gives_the_closed_form_in_the_users_units(float64, maximize,
         np.testing.assert_allclose(ours.quantile(0.9), truth.quantile(0.9))
 
 
+@pytest.mark.slow
 def test_moments_and_quantiles_come_back_through_the_warp():
     model = jbo.surrogate(observed(np.exp(2 * np.sin(X) + 0.3 * NOISE)))
     draws = np.asarray(jbo.sample(model, TEST, key=KEY, num_samples=100_000))
@@ -79,6 +81,7 @@ def test_recommend_is_not_fooled_by_a_lucky_reading(told):
     assert abs(jbo.recommend(state)[0] - 5) < 1.3
 
 
+@pytest.mark.quick_for("0")
 @pytest.mark.parametrize("seed", range(4))
 def test_heavy_noise_is_not_taken_for_short_lengthscales(seed):
     random, centre = np.random.default_rng(seed), np.array([0.3, 0.6])
@@ -102,6 +105,7 @@ def test_exact_ripples_are_not_taken_for_noise():
     )
 
 
+@pytest.mark.slow
 def test_each_objective_and_constraint_has_a_model():
     outcome = jbo.Outcome(np.c_[X, 100 - X**2], constraints=np.sin(X))
     state = observed(outcome, num_objectives=2, num_constraints=1, maximize=(True, False))
@@ -113,6 +117,7 @@ def test_each_objective_and_constraint_has_a_model():
     )
 
 
+@pytest.mark.slow
 def test_record_sees_the_model_behind_each_proposal():
     def record(step):
         return jbo.predict(step.posterior, step.proposal.x), step.acquisition_value
@@ -147,6 +152,7 @@ def test_a_constraints_outlier_flattens_nothing(outlier):
     np.testing.assert_allclose(jbo.predict(model, TEST).quantile(0.5), 4 - TEST, atol=0.3)
 
 
+@pytest.mark.slow
 def test_a_choice_is_read_as_that_choice_or_refused():
     space = {
         "depth": jbo.spaces.Categorical([None, 4, 8]),
@@ -183,6 +189,7 @@ class SlopedPosterior(jbo.models.Posterior):
         return self.rest.covariance(a, b)
 
 
+@pytest.mark.quick_for("False")
 @pytest.mark.parametrize("maximize", [False, True])
 def test_a_users_own_mean_is_in_their_own_sign(maximize):
     model = Sloped(kernel=jbo.kernels.RBF(lengthscale=0.01, variance=1), noise_variance=0.01)

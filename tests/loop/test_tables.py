@@ -46,6 +46,7 @@ def through_csv(table):
     return pd.read_csv(io.StringIO(table.to_csv(index=False)))
 
 
+@pytest.mark.quick_for("by_study-labels|by_function-pool")
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
 def test_an_exported_history_comes_back_whole(observed, space):
     study = jbo.Study(space, strategy=STRATEGY)
@@ -59,8 +60,9 @@ def test_an_exported_history_comes_back_whole(observed, space):
     for given in (table, through_csv(table).iloc[:, ::-1], table.to_dict("records")):
         back = observed(space, given, table["value"]).to_pandas()
         pd.testing.assert_frame_equal(back, table, check_dtype=False)
-        for name in table.select_dtypes(object, exclude="string"):
-            assert list(map(repr, back[name])) == list(map(repr, table[name]))
+        labels = list(table.select_dtypes(object, exclude="string"))
+        assert bool(labels) == any(space is SPACES[name] for name in ("labels", "numbers"))
+        assert repr(back[labels].to_numpy().tolist()) == repr(table[labels].to_numpy().tolist())
 
 
 def test_a_value_filled_in_for_a_pending_row_counts(observed):

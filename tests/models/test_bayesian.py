@@ -47,6 +47,7 @@ def mixed(weights, means, covariances):
     return mean, np.tensordot(weights, covariances, 1) + (means - mean).T * weights @ (means - mean)
 
 
+@pytest.mark.slow
 def test_the_posterior_is_the_integral(precision):
     middles = (np.arange(40) + 0.5) / 40
     axes = [low * (high / low) ** middles for low, high in [(0.005, 3), (0.01, 100), (0.02, 0.2)]]
@@ -106,6 +107,7 @@ def test_a_loop_averages_the_scores_of_its_samples(float64):
     assert not np.isin(*trace[0].kernel.lengthscale).all()  # the chain went on
 
 
+@pytest.mark.slow
 def test_a_study_with_a_constraint_and_pending_trials_resumes_its_chain(tmp_path):
     strategy = jbo.BayesOpt(model=FullyBayesian(GaussianProcess(), num_samples=2))
     x = np.random.default_rng(0).random((10, 2))
@@ -138,6 +140,7 @@ def test_refusals(monkeypatch):
         FullyBayesian(PRIOR)
 
 
+@pytest.mark.slow
 def test_a_fit_in_every_mode():
     def predicted(key):
         prior = jbo.fit(FullyBayesian(PRIOR), data := jbo.Dataset(X, Y), key=key).prior

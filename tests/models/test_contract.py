@@ -48,6 +48,7 @@ def summary(posterior, x):
     return jnp.sum(prediction.mean + prediction.std)
 
 
+@pytest.mark.quick_for("matern52|polynomial")
 @pytest.mark.parametrize("prior", PRIORS.values(), ids=PRIORS)
 def test_padding_order_and_updates_change_nothing(prior, precision):
     """Values and gradients, at an observed point, where a careless distance gives NaN."""
@@ -90,6 +91,7 @@ def test_padding_order_and_updates_change_nothing(prior, precision):
         )
 
 
+@pytest.mark.quick_for("matern52")
 @pytest.mark.parametrize("prior", PRIORS.values(), ids=PRIORS)
 def test_second_derivatives_in_every_mode_and_on_accelerators(prior):
     def measures(x):
@@ -104,6 +106,7 @@ def test_second_derivatives_in_every_mode_and_on_accelerators(prior):
     modes.check_exports(curvature, "cuda")
 
 
+@pytest.mark.slow
 def test_a_users_products_are_exact_in_the_derivative_of_a_fit():
     class Bilinear(k.Kernel):
         weights: object = jbo.Learned([1.0, 1.0])
@@ -117,6 +120,7 @@ def test_a_users_products_are_exact_in_the_derivative_of_a_fit():
     modes.check_exports(lambda key: jax.grad(fitted)(jax.random.normal(key, Y.shape)), "cuda")
 
 
+@pytest.mark.quick_for("matern52")
 @pytest.mark.parametrize("name", ["matern52", "rough", "polynomial"])
 def test_draws_have_the_posteriors_moments(name):
     posterior, key = jbo.condition(PRIORS[name], jbo.Dataset(X, Y), capacity=9), jax.random.key(0)
@@ -141,6 +145,7 @@ def test_a_kernel_without_a_basis_is_refused_by_name():
         )
 
 
+@pytest.mark.slow
 def test_500_fresh_models_compile_nothing_and_keep_no_memory(compilations):
     def predict(number):
         prior = GaussianProcess(

@@ -16,6 +16,7 @@ Y = np.sin(5 * X[:, 0]) + np.cos(3 * X[:, 1]) * X[:, 2] + 0.1 * NOISE
 FREE = GaussianProcess(mean=None)
 
 
+@pytest.mark.quick_for("own|adam")
 @pytest.mark.parametrize(
     "optimizer",
     [None, optax.adam(0.05), optax.lbfgs()],
@@ -105,6 +106,7 @@ SIGNALS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signal", SIGNALS.values(), ids=SIGNALS)
 def test_finds_the_period_and_not_a_harmonic(precision, signal):
     rng = np.random.default_rng(1)
@@ -134,6 +136,7 @@ def test_a_kernels_parts_are_found_in_any_container(parts):
     assert 2 * wiggly.lengthscale.min() < straight.lengthscale.min()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "prior",
     [FREE, jbo.models.BayesianLinear(features=jbo.features.Polynomial(2))],

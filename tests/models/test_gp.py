@@ -38,6 +38,7 @@ def test_matches_scikit_learn(float64):
     )
 
 
+@pytest.mark.slow
 def test_co2_evidences(precision, reference_data):
     t, co2 = np.loadtxt(
         reference_data / "co2" / "mauna_loa_monthly.csv", delimiter=",", skiprows=1

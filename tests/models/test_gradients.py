@@ -61,6 +61,7 @@ def by_differences(name, h=1e-5):
     return m[:4] + weights @ (told - reads @ m), gram[:4, :4] - weights @ cross.T, evidence
 
 
+@pytest.mark.quick_for("matern52|linear")
 @pytest.mark.parametrize("name", PRIORS)
 def test_the_posterior_and_the_evidence_at_once_and_by_updates(name, precision):
     def answers(x, y, g):
@@ -81,6 +82,7 @@ def test_the_posterior_and_the_evidence_at_once_and_by_updates(name, precision):
         np.testing.assert_allclose(joint.covariance, [expected[1]] * 2, atol=2e-4)
 
 
+@pytest.mark.slow
 def test_gradients_may_come_late_or_stop_and_in_any_column_order():
     def table(rows, order="ab"):
         return pd.DataFrame(rows, columns=["a", "b"])[list(order)]
@@ -103,6 +105,7 @@ def test_a_function_draw_has_the_observed_slopes():
     np.testing.assert_allclose(slopes[np.isfinite(G)], G[np.isfinite(G)], atol=0.01)
 
 
+@pytest.mark.slow
 def test_a_fit_learns_the_gradients_noise_apart_in_any_units(float64):
     x, rng = np.linspace(0, 6, 20), np.random.default_rng(1)
     slopes = np.cos(x) + rng.normal(size=20)
@@ -123,6 +126,7 @@ class Formula(k.Kernel):
         return self.formula(a, b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "formula",
     [
@@ -158,6 +162,7 @@ def test_refusals():
         jbo.condition(PRIORS["own kernel"], jbo.Dataset(many, many[:, 0], gradient=many))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["matern52", "linear"])
 def test_in_every_mode_and_on_accelerators(name):
     def predicted(key):

@@ -55,6 +55,7 @@ def test_equals_a_gp_with_the_linear_kernel():
     )
 
 
+@pytest.mark.slow
 def test_random_fourier_features_converge_to_the_gp():
     kernel, data = jbo.kernels.Matern52(lengthscale=2, variance=1), jbo.Dataset(X[:, :2], Y)
 
@@ -92,6 +93,7 @@ NIST = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NIST)
 def test_nist_certified_values(reference_data, name):
     (degree, digits), folder = NIST[name], reference_data / "nist"
@@ -136,6 +138,7 @@ def test_fit_learns_a_feature_maps_parameters():
     assert jbo.fit(prior, data).prior.features.frequency == pytest.approx(-1.5, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fourier", "spherical"])
 def test_fit_learns_which_input_the_built_in_features_need(kind):
     waves = jbo.features.RandomFourier(num_features=64, key=jax.random.key(0))

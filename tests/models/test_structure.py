@@ -36,6 +36,7 @@ def test_a_fit_gives_each_part_its_own_columns_scale():
     assert idle > 10
 
 
+@pytest.mark.slow
 def test_in_a_loop_a_category_keeps_one_lengthscale():
     columns = jbo.spaces.columns(SPACE)
     kernel = k.Subspace(k.RBF(), columns["task"] + columns["n"]) * k.Subspace(

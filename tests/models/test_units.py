@@ -35,11 +35,13 @@ LINES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("features", "x"), LINES.values(), ids=LINES)
 def test_a_line_far_from_the_origin(precision, features, x):
     np.testing.assert_allclose(jbo.predict(posterior(features, x, Y), x).mean, Y, atol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", [Polynomial(3), lambda x: jnp.append(1, x)])
 def test_noisy_predictions_are_the_same_in_any_units(precision, features):
     x, y = RNG.random((18, 2)), RNG.standard_normal(12)
@@ -52,6 +54,7 @@ def test_noisy_predictions_are_the_same_in_any_units(precision, features):
     np.testing.assert_allclose(moved.std, clean.std, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_the_weights_are_those_of_the_users_features(float64):
     x, features = np.c_[X / 10, 3 + OTHER], Polynomial(2)
     mask, phi = np.arange(30) > 0, np.asarray(jax.vmap(features)(x))

@@ -55,6 +55,7 @@ def test_points_that_differ_in_what_is_inactive_are_one():
     assert sorted(tuple(x.values()) for x in points) == expected
 
 
+@pytest.mark.slow
 def test_a_study_finds_the_branch_and_reads_its_own_history_back():
     def loss(x):
         assert set(x) == expected_names(x)
@@ -108,6 +109,7 @@ def test_a_wrong_condition_is_named(when, cause):
         jbo.Study(SPACE | {"extra": Integer(0, 1, when=when)})
 
 
+@pytest.mark.slow
 def test_the_branch_that_varies_more_is_the_less_certain():
     space = {"kind": Categorical(["calm", "wild"]), "c": Real(0, 1, when={"kind": "wild"})}
     space["t"], t = Real(0, 1), np.linspace(0, 0.5, 12)

@@ -29,6 +29,7 @@ def asked(space, count=64, strategy=RANDOM, **options):
     return jax.tree.map(lambda x: np.asarray(x, float)[np.asarray(trials.id) >= 0], trials.x)
 
 
+@pytest.mark.slow
 def test_an_optimum_on_the_boundary_of_a_tiny_set_is_reached():
     found = jbo.minimize(jnp.sum, BALL, key=KEY, budget=24, batch_size=2)
     radii = np.linalg.norm(np.asarray(found.history.x, float) - 0.3, axis=1)
@@ -62,6 +63,7 @@ def test_a_finite_space_gives_each_allowed_point_once():
     assert sorted(asked(pool, 10)[:, 0]) == [3, 4, 5]
 
 
+@pytest.mark.slow
 def test_nothing_feasible_is_said_clearly():
     def space(limit):
         return Constrained(Box([0, 0], [1, 1]), jax.tree_util.Partial(_over, limit))
@@ -111,6 +113,7 @@ def test_random_mixtures_are_uniform():
     assert stats.kstest((x["a"] - 5) / 80, stats.beta(1, 3).cdf).pvalue > 0.01
 
 
+@pytest.mark.slow
 def test_a_mixture_reaches_its_bounds_exactly():
     goal, names = np.array([0.7, 0.3, -0.4, 0.2]), ["a", "b", "c", "d"]
 
@@ -144,6 +147,7 @@ def test_a_wrong_mixture_is_named(make, cause):
         make()
 
 
+@pytest.mark.slow
 def test_each_context_gets_its_own_optimum():
     """The wet context is worse everywhere, and must still be exploited."""
 
@@ -178,6 +182,7 @@ def test_a_wrong_fixed_value_is_named(fixed, cause):
         jbo.Study(space).ask(fixed=fixed)
 
 
+@pytest.mark.slow
 def test_limits_trace_in_every_mode():
     space = mixture(["a", "b", "c"]) | {"n": Integer(1, 2), "t": Real(0, 1, when={"n": 2})}
     space = Constrained(space, lambda x: x["a"] - x["t"])

@@ -91,6 +91,7 @@ def test_the_rounded_point_is_what_is_scored():
     np.testing.assert_allclose(gaps[10:], 0, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_finds_a_mixed_optimum_at_either_end_of_a_log_range():
     def loss(x, sign):
         categories = jnp.array([1.0, 0.0, 2.0])[x["activation"]] + x["bias"]
@@ -123,6 +124,7 @@ def test_a_small_grid_is_tried_once_each():
     assert len(table) == len(table[["a", "b"]].drop_duplicates()) == 6
 
 
+@pytest.mark.slow
 def test_a_grid_too_large_to_list_has_no_repeats():
     space = {name: Integer(0, 9) for name in "abcde"}
     found = jbo.minimize(
@@ -150,6 +152,7 @@ def test_observed_rows_of_a_pool_are_matched_by_name():
         jbo.observe(state, [0.15, 5], 1.0)
 
 
+@pytest.mark.slow
 def test_finds_good_crossed_barrels(reference_data):
     table = pd.read_csv(reference_data / "materials" / "crossed_barrel.csv")
     table = table.groupby(["n", "theta", "r", "t"], as_index=False).mean()

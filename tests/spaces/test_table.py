@@ -29,6 +29,7 @@ def test_the_model_sees_what_it_would_in_the_named_space():
     np.testing.assert_allclose(*(jbo.spaces.encode(s, FRAME) for s in (Table(FRAME), named)))
 
 
+@pytest.mark.slow
 def test_the_compiled_loop_tries_each_row_once():
     space = Table(FRAME)
     found = jbo.minimize(lambda x: x["mass"], space, key=jax.random.key(0), budget=20, batch_size=2)

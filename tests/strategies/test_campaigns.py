@@ -12,6 +12,7 @@ from jbo import acquisitions as a
 SQUARE, KEY = jbo.spaces.Box([0, 0], [1, 1]), jax.random.key(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "acquisition", [None, a.UCB(), a.MaxValueEntropy()], ids=["default", "signed", "entropy"]
 )
@@ -25,6 +26,7 @@ def test_a_small_feasible_disc_is_found_then_searched_in_batches(acquisition):
     assert found.value == pytest.approx(1.6 - 0.05 * np.sqrt(2), abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_noisy_constrained_front_in_batches(precision):
     def fn(x, key):
         values = jnp.array([x[0], 1 - x[0] + x[1]]) + 0.01 * jax.random.normal(key, (2,))
@@ -36,6 +38,7 @@ def test_a_noisy_constrained_front_in_batches(precision):
     assert pdist(found.history.x[-3:]).min() > 0.01
 
 
+@pytest.mark.slow
 def test_four_objectives_are_scalarised():
     corners = np.array([[0.4, 0.4], [0.4, 0.6], [0.6, 0.4], [0.6, 0.6]])
     found = jbo.minimize(lambda x: jnp.sum((x - corners) ** 2, axis=1), SQUARE, key=KEY, budget=30)
@@ -56,6 +59,7 @@ def test_a_trust_region_shrinks_and_restarts():
     assert pdist(x[11:]).min() > 0.05
 
 
+@pytest.mark.slow
 def test_a_trust_region_over_a_linear_model_restarts_in_batches():
     model = jbo.models.BayesianLinear(features=jbo.features.Spherical())
     strategy = jbo.TrustRegion(model=model, patience=2, num_initial=8)
@@ -94,6 +98,7 @@ def two_bowls(x, outlier):
     return values + outlier * (x[1] > 0.85)
 
 
+@pytest.mark.slow
 def test_outliers_do_not_ruin_a_front(precision):
     for seed, outlier in enumerate([[1e4, 0], [0, 1e30], [20, 1e8]]):
         args, key = (np.array(outlier, float),), jax.random.key(seed)
@@ -105,6 +110,7 @@ def bowl_past_a_line(x, outlier):
     return jbo.Outcome(jnp.sum((x - 0.2) ** 2), constraints=0.8 - x.sum() + outlier * (x[1] > 0.85))
 
 
+@pytest.mark.slow
 def test_outliers_do_not_hide_a_constraints_boundary():
     for seed, outlier in enumerate([1e4, -1e4, 1e30, -1e30]):
         key = jax.random.key(seed)

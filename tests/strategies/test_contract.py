@@ -3,6 +3,7 @@
 Each case swaps several parts at once, because each compiles a loop of its own.
 """
 
+import re
 from functools import cache
 
 import jax
@@ -56,6 +57,7 @@ def strategy_of(name):
     return misled() if name == "pretrained" else STRATEGIES.get(name)
 
 
+@pytest.mark.quick_for("own strategy")
 @pytest.mark.parametrize("name", [*STRATEGIES, "pretrained"])
 def test_beats_random_search(name, precision):
     strategy = strategy_of(name)
@@ -69,6 +71,7 @@ def test_beats_random_search(name, precision):
     assert np.median(found.value) < np.log(2) / (np.pi * BUDGET) / 2  # half of random search's
 
 
+@pytest.mark.slow
 def test_comparisons_are_paired():
     def start(strategy):
         def noisy(x, key):
@@ -90,6 +93,7 @@ def test_a_latin_hypercube_fills_every_slice():
     np.testing.assert_array_equal(np.sort((7 * trials.x).astype(int), axis=0).T, [range(7)] * 2)
 
 
+@pytest.mark.quick_for("own strategy")
 @pytest.mark.parametrize("name", [*STRATEGIES, "pretrained"])
 def test_traces_in_every_mode(name):
     strategy = strategy_of(name)
@@ -100,6 +104,7 @@ def test_traces_in_every_mode(name):
     modes.check_traces_in_every_mode(search)
 
 
+@pytest.mark.quick_for("default-cuda")
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize("name", ["default", "Thompson", "own model"])
 def test_exports_for_accelerators(name, platform):
@@ -107,6 +112,8 @@ def test_exports_for_accelerators(name, platform):
         strategy = STRATEGIES.get(name)
         return jbo.minimize(bowl, SPACE, key=key, budget=12, batch_size=2, strategy=strategy).value
 
-    for line in modes.check_exports(search, platform):
-        if "stablehlo.cholesky" in line or "@cusolver" in line:
-            assert "(tensor<2x" in line or ": tensor<2x" in line  # both runs at once
+    factorised = re.findall(
+        r"(?:stablehlo.cholesky|@cusolver|@Qr).* : \(?tensor<(\w+?)x",
+        "\n".join(modes.check_exports(search, platform)),
+    )
+    assert set(factorised) == {"2"}  # there are some, and each is of both runs at once

@@ -69,6 +69,7 @@ def test_bad_columns_are_refused(role, rows, cause):
         context_after(Y).observations.with_columns(role, np.ones(rows))
 
 
+@pytest.mark.slow
 def test_fantasies_can_be_added_to():
     models = fitted(context_after(Y, maximize=True).observations)
 
@@ -101,6 +102,7 @@ def test_a_region_narrows_all_but_its_categories():
     np.testing.assert_allclose(inputs, [0.375, 0.2, 0, 0, np.sqrt(0.5), 0.7])
 
 
+@pytest.mark.slow
 def test_the_default_can_be_spelled_in_public_parts():
     median = 0.3 * np.sqrt(2)
     lengthscale = Learned(
@@ -136,9 +138,9 @@ def test_the_default_can_be_spelled_in_public_parts():
 
 @pytest.mark.parametrize("strategy", [jbo.BayesOpt, jbo.TrustRegion])
 def test_built_in_strategies_read_nothing_private_but_their_own(strategy):
-    for node in ast.walk(ast.parse(inspect.getsource(inspect.getmodule(strategy)))):
-        if isinstance(node, ast.Attribute) and node.attr.startswith("_"):
-            assert ast.unparse(node.value) in ("self", "super()")
+    nodes = ast.walk(ast.parse(inspect.getsource(inspect.getmodule(strategy))))
+    private = (n for n in nodes if isinstance(n, ast.Attribute) and n.attr.startswith("_"))
+    assert {ast.unparse(node.value) for node in private} - {"super()"} == {"self"}
 
 
 @pytest.mark.parametrize(

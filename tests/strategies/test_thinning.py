@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist, pdist
 
 import jbo
@@ -47,6 +48,7 @@ def test_while_there_is_room_every_result_stays_and_every_failure():
     assert rows_kept(X[:64], values).tolist() == list(range(64))
 
 
+@pytest.mark.slow
 def test_a_long_study_improves_and_its_surrogate_reads_every_trial():
     study = jbo.Study(SQUARE)
     study.observe(X, bowl(X))
@@ -65,6 +67,7 @@ def test_a_model_of_your_own_reads_every_row():
     assert [rows_read(None), rows_read(jbo.models.GaussianProcess())] == [1024, 1100]
 
 
+@pytest.mark.slow
 def test_each_stage_of_a_long_run_records_one_shape():
     def means(state):
         def record(step):

@@ -27,6 +27,7 @@ def search(key, misleads):
     return jbo.minimize(bowl, SPACE, key=key, budget=64, cost_budget=400, args=(misleads,))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("x64", [False, True])
 def test_a_vmapped_sweep_uses_helpful_levels_and_drops_misleading_ones(x64):
     with jax.enable_x64(x64):
@@ -57,6 +58,7 @@ def test_the_best_is_at_the_highest_level_reached_and_a_recommendation_at_the_up
     assert jbo.recommend(state)["level"] == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "strategy",
     [
@@ -87,6 +89,7 @@ def test_a_finite_space_with_two_objectives_repeats_nothing():
     assert set(history.x["level"][history.pareto].tolist()) == {4}
 
 
+@pytest.mark.slow
 def test_a_power_law_of_costs_is_learned():
     rng = np.random.default_rng(0)
     x = {"a": rng.random(30), "b": rng.random(30), "level": rng.integers(1, 21, 30)}

@@ -36,6 +36,7 @@ def bowl(x):
     return jnp.sum((x - jnp.array([0.7, 0.2])) ** 2)
 
 
+@pytest.mark.quick_for("False")
 @pytest.mark.parametrize("maximize", [False, True])
 def test_they_pass_through_the_scaling_the_sign_and_the_warp(float64, maximize):
     kernel = jbo.kernels.Matern52(lengthscale=0.5, variance=1.0)
@@ -57,6 +58,7 @@ def test_they_pass_through_the_scaling_the_sign_and_the_warp(float64, maximize):
         np.testing.assert_array_equal(found.history.gradient[name], outcome.gradient[name])
 
 
+@pytest.mark.slow
 def test_twenty_with_them_beat_forty_without():
     problem = jbo.problems.hartmann6()
 
@@ -70,6 +72,7 @@ def test_twenty_with_them_beat_forty_without():
     assert np.mean(values(told(problem), 20)[:, None] < values(problem, 40)) > 0.55
 
 
+@pytest.mark.slow
 def test_a_scan_of_ask_and_tell_with_a_streaming_model(precision):
     strategy = jbo.BayesOpt(model=BayesianLinear(features=jbo.features.Polynomial(2)))
 
@@ -84,6 +87,7 @@ def test_a_scan_of_ask_and_tell_with_a_streaming_model(precision):
     assert (jax.jit(jax.vmap(search))(jax.random.split(KEY, 4)) < 0.02).all()
 
 
+@pytest.mark.slow
 def test_with_batches_failures_constraints_and_two_objectives():
     def both(x):
         return jnp.stack([bowl(x), bowl(1 - x)]) + jnp.where(x[1] > 0.9, jnp.nan, 0)
@@ -96,11 +100,10 @@ def test_with_batches_failures_constraints_and_two_objectives():
     assert found.ok
     assert found.history.gradient.shape == (12, 2, 2)
     assert np.median(np.abs(1.5 * late[:, 0] + late[:, 1] - 1.25)) < 0.1  # between the centres
-    assert not any(
-        np.isnan(leaf).any() for leaf in jax.tree.leaves(found.state.rows.told["gradient"])
-    )
+    assert np.isfinite(found.state.rows.told["gradient"]).all()
 
 
+@pytest.mark.slow
 def test_a_study_keeps_them_through_a_checkpoint(tmp_path):
     def study(name):
         space = {"x": Real(0, 1), "kind": Categorical(["a", "b"])}
@@ -153,7 +156,16 @@ def test_a_file_says_whether_there_are_any_and_a_blank_one_is_none(tmp_path):
         assert kept is None if like is ready else np.array_equal(kept[0], gradient, equal_nan=True)
 
 
+@pytest.mark.slow
 def test_in_every_mode():
     modes.check_traces_in_every_mode(
         lambda key: jbo.minimize(told(bowl), SQUARE, key=key, budget=5).value
     )
+
+
+def test_a_list_of_them_under_vmap_is_one_for_each_objective():
+    state = jbo.init(SQUARE, key=KEY, capacity=2, strategy=jbo.RandomSearch(), num_objectives=2)
+    state, trials = jbo.ask(state, 2)
+    outcome = jax.vmap(lambda x: jbo.Outcome(x, gradient=[x, -x]))(trials.x)
+    kept = jbo.result(jbo.tell(state, trials.id, outcome)).history.gradient
+    np.testing.assert_array_equal(kept, np.stack([trials.x, -trials.x], axis=1))

@@ -28,6 +28,7 @@ def test_the_weight_is_a_cauchy_density_to_a_falling_power():
     np.testing.assert_allclose(guess(x, 11), (density - density[0]) / 4, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_guesses_can_be_swept_and_a_bad_one_is_got_over():
     def found(guess):
         def fn(x):
@@ -53,6 +54,7 @@ def test_where_nothing_is_learned_the_search_keeps_near_the_guess():
     np.testing.assert_allclose(found.history.x[5:, 1], 3, atol=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [None, 1])
 def test_a_study_tries_it_once_even_after_other_results(kind, tmp_path):
     def opened():
@@ -65,6 +67,7 @@ def test_a_study_tries_it_once_even_after_other_results(kind, tmp_path):
     assert first.x["rate"] == pytest.approx(3e-4) != second.x["rate"]
 
 
+@pytest.mark.slow
 def test_a_mixtures_other_parts_make_room_for_it():
     space = jbo.spaces.mixture(["a", "b", "c"], total=100)
     state = jbo.init(space, key=KEY, capacity=2, strategy=jbo.BayesOpt(guess={"a": 90}))

@@ -19,7 +19,7 @@ from jbo.host._on_host import on_host
 from jbo.host._progress import progress_bar
 from jbo.host._queue import is_excluded
 from jbo.host._record import StudyRecord
-from jbo.host._reports import fidelity_of, spent
+from jbo.host._reports import spent, whole_levels
 from jbo.host._store import Store
 from jbo.host._study_result import summary_of
 from jbo.host._trials import FINISHED
@@ -127,7 +127,7 @@ def _evaluate(
             return np.full(len(record.like.maximize), np.nan)
 
     if inspect.isgeneratorfunction(fn):  # before any report, the strategy picks levels of its own
-        name, levels = _whole_levels(record.space)
+        name, levels = whole_levels(record.space)
         cells = record.trials[trial.id].cells | {name: int(levels.upper)}
         trial = dataclasses.replace(trial, x=as_point(record.space, cells, record.tree))
     outcome = attempt(lambda: fn(trial.x))
@@ -145,7 +145,7 @@ def _follow(
     study: Any, space: Space, trial: Any, step: Callable[[], Any], is_spent: Callable[[], bool]
 ) -> None:
     """Report each of a generator's outcomes, until the trial is over."""
-    last, levels = None, _whole_levels(space)[1]
+    last, levels = None, whole_levels(space)[1]
     for level in itertools.count(int(levels.lower)):
         if (given := step()) is _ENDED:
             break
@@ -159,13 +159,6 @@ def _follow(
     if last is None:
         raise ValueError(f"the objective yielded nothing for trial {trial.id}")
     study.tell(trial, last)
-
-
-def _whole_levels(space: Space) -> tuple[str, Any]:
-    name, levels = fidelity_of(space, "an objective that is a generator")
-    if not levels.count:
-        raise ValueError(f"a generator needs integer levels, but {name!r} is {levels}: use report")
-    return name, levels
 
 
 @contextmanager

@@ -30,6 +30,13 @@ def fidelity_of(space: Space, what: str) -> tuple[str, Any]:
     return space.names[space.level], space.parameter(space.level)
 
 
+def whole_levels(space: Space) -> tuple[str, Any]:
+    name, levels = fidelity_of(space, "an objective that is a generator")
+    if not levels.count:
+        raise ValueError(f"a generator needs integer levels, but {name!r} is {levels}: use report")
+    return name, levels
+
+
 def as_level(space: Space, level: Any) -> float:
     name, levels = fidelity_of(space, "report")
     number = as_float(level, "level")

@@ -10,16 +10,12 @@ from jbo.kernels._base import Product, Sum
 from jbo.models._base import Predictor
 from jbo.models._standardized import Standardizer
 from jbo.spaces import Box, Pool, Table
-from jbo.spaces._fidelity import RealFidelity, WholeFidelity
 from jbo.spaces._labels import describe
-from jbo.spaces._mixture import Part
 from jbo.spaces._space import Space
 
-# The words on the right are the format's. To rename a class or field, give it its old word here.
+# The words on the right are the format's. To rename a class or field, give it its old word here,
+# or as the class's own `saved_as`.
 _CLASSES = {
-    Part: "part",
-    WholeFidelity: "Fidelity of integers",
-    RealFidelity: "Fidelity of reals",
     Sum: "+",
     Product: "*",
     Function: "function",
@@ -41,7 +37,7 @@ def texts(path: str, node: Any) -> Iterator[tuple[str, str]]:
         if isinstance(node, Pool):
             yield f"{path}/columns", describe(node.columns)
     elif isinstance(node, Pytree):
-        yield path, _CLASSES.get(type(node), type(node).__name__)
+        yield path, _CLASSES.get(kind := type(node)) or vars(kind).get("saved_as", kind.__name__)
         for field in node.static_fields:
             if name := _field_name(node, field):
                 value = getattr(node, field)

@@ -9,7 +9,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 
 from jbo.integrations._distributions import Axis
 from jbo.plugins._guess import as_guess, plain
-from jbo.spaces import Categorical, Fidelity, Integer
+from jbo.spaces import Categorical, Integer
 from jbo.spaces._choices import Choice
 
 _PATIENCE = 10  # trials, by which a guessed name should have come up
@@ -60,9 +60,9 @@ def _has_ends(distribution: Any, low: Any, high: Any) -> bool:
 
 def known_axes(strategy: Any) -> dict[str, Any]:
     parameters = past.parameters if (past := getattr(strategy, "past", None)) else {}
-    for name in (name for name, p in parameters.items() if isinstance(p, Fidelity)):
+    for name, level in ((name, p) for name, p in parameters.items() if p.goal is not None):
         raise ValueError(
-            f"the sampler does not support a strategy pretrained with the Fidelity {name!r}: "
+            f"the sampler does not support a strategy pretrained with {name!r} as {level}: "
             "pretrain without it, since Optuna's steps are the pruner's"
         )
     return {name: KnownAxis(parameter) for name, parameter in parameters.items()}

@@ -121,8 +121,8 @@ def _values(guess: Any, space: Space) -> dict[int, Array]:
         guess = dict(zip(space.names, guess.ravel(), strict=True))
     cells, choices = {}, space.labelled
     for name, value in guess.items():
-        if space.coordinate(name, "guess") == space.level:
-            raise ValueError(f"guess has the Fidelity {name!r}, whose best is its upper level")
+        if (i := space.coordinate(name, "guess")) == space.level:
+            raise ValueError(f"guess has the {space.parameter(i)} {name!r}, which is not searched")
         if name not in choices:
             cells[name] = plain(value) if isinstance(value, Label) else value
         elif is_concrete(value):

@@ -46,12 +46,16 @@ class Fidelity(Parameter):
 
 
 class WholeFidelity(Fidelity, Integer):
+    saved_as = "Fidelity of integers"
+
     def __init__(self, lower: int, upper: int) -> None:
         Fidelity.__init__(self, lower, upper)
         Integer.__init__(self, lower, upper)
 
 
 class RealFidelity(Fidelity, Real):
+    saved_as = "Fidelity of reals"
+
     def __init__(self, lower: Any, upper: Any) -> None:
         Fidelity.__init__(self, lower, upper)
         Real.__init__(self, lower, upper)

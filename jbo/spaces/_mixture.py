@@ -21,6 +21,8 @@ Mixtures = tuple[tuple[tuple[str, ...], float], ...]  # each one's parts, and th
 class Part(Real):
     mixture: tuple[tuple[str, ...], float] = static()  # its parts' names, and their total
 
+    saved_as = "part"
+
     def __init__(self, lower: float, upper: float, names: tuple[str, ...], total: float) -> None:
         super().__init__(lower, upper)
         self._set(mixture=(names, total))

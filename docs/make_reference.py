@@ -21,6 +21,7 @@ def public_objects():
 
 def signature(function):
     """Without annotations, which differ between versions of Python and JAX."""
+    function = function.__init__ if "__init__" in vars(function) else function
     parameters = inspect.signature(function).parameters.values()
     shown = (p for p in parameters if p.name != "self" and not p.name.startswith("_"))
     text = str(inspect.Signature([p.replace(annotation=p.empty) for p in shown]))

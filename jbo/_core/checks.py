@@ -1,5 +1,6 @@
 """Turn what users pass into arrays, and refuse by name what cannot be one."""
 
+import contextlib
 import functools
 import numbers
 from collections.abc import Callable, Hashable
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.tables import columns_of, numbers_in, place
+from jbo._core.tables import as_table, columns_of, numbers_in, place
 
 Columns = tuple[Hashable, ...] | None
 MAX_BYTES = 2**34  # of one array or table that jbo would have to allocate
@@ -63,6 +64,14 @@ def as_float(value: Any, name: str) -> Any:
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be real numbers: {error}") from None
     raise TypeError(f"{name} must be real numbers, not {value!r:.80}")
+
+
+def as_numbers(cells: Any, name: str) -> Any:
+    """`as_float`, for a table's cells, in which a number may be text, and `None` is a blank."""
+    if not isinstance(cells, Array) and is_concrete(cells):
+        with contextlib.suppress(ValueError):  # a ragged list, which `as_float` names
+            cells = np.asarray(cells, object) if np.asarray(cells).dtype.kind in "UO" else cells
+    return as_float(cells, name)
 
 
 def as_array(value: Any, name: str) -> Any:
@@ -125,14 +134,16 @@ def check_size(num_floats: int, what: str, remedy: str) -> None:
 
 
 def column_names(table: Any) -> Columns:
-    return tuple(table.columns) if hasattr(table, "columns") else None
+    return tuple(table.columns) if hasattr(table := as_table(table), "columns") else None
 
 
 def as_points(x: Any, dim: int, columns: Columns = None) -> Any:
     """`x` as (..., dim). A table is matched by name; in one dimension the last axis is optional."""
-    if columns is not None and hasattr(x, "keys"):
+    if columns is not None and hasattr(x := as_table(x), "keys"):
         named = columns_of(x, columns).items()
-        x = jnp.stack([as_array(column, f"x[{name!r}]") for name, column in named], axis=-1)
+        x = jnp.stack(
+            [as_array(as_numbers(c, f"x[{k!r}]"), f"x[{k!r}]") for k, c in named], axis=-1
+        )
     x = as_array(x, "x")
     if dim == 1 and x.ndim < 2 and x.shape != (1,):
         x = x[..., None]

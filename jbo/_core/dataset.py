@@ -18,6 +18,7 @@ from jbo._core.checks import (
 from jbo._core.modes import with_blanks
 from jbo._core.pytree import Pytree, static
 from jbo._core.special import nan_unless
+from jbo._core.tables import aligned, has_index
 
 
 class Dataset(Pytree):
@@ -44,11 +45,20 @@ class Dataset(Pytree):
     def __init__(
         self, x: Any, y: Any, *, mask: Any = None, noise_variance: Any = None, gradient: Any = None
     ) -> None:
+        index = x.index if has_index(x) else None
+        mask, noise_variance, gradient = (
+            aligned(part, index, name)
+            for name, part in [
+                ("mask", mask),
+                ("noise_variance", noise_variance),
+                ("gradient", gradient),
+            ]
+        )
         columns, x = column_names(x), as_array(x, "x")
         x = x[:, None] if x.ndim == 1 else x
         if x.ndim != 2 or x.shape[1] == 0:
             raise ValueError(f"x must have shape (n, d), not {x.shape}")
-        y = _column(y, "y", x)
+        y = _column(aligned(y, index, "y"), "y", x)
         if mask is None:
             mask = np.ones(len(x), bool)
         else:

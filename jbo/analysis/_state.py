@@ -13,7 +13,7 @@ from jbo.loop._surrogate import refitted
 
 
 @with_blanks
-def importance(state: State, *, objective: int = 0) -> dict[Any, Any]:
+def importance(state: State, *, objective: int | str = 0) -> dict[Any, Any]:
     """Each parameter's share of the variance of the surrogate's median, the greatest first.
 
     They are total Sobol indices, `E[(f(x) - f(x with xᵢ drawn again))²] / 2 Var f`, scaled to sum

@@ -1,5 +1,6 @@
 """A study's next trials: queued ones, and then the strategy's. Call these under `on_host`."""
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -16,6 +17,7 @@ from jbo.plugins._screening import Screening
 from jbo.rows._rows import Status
 from jbo.spaces._cells import Cells, as_point, cells_in
 from jbo.spaces._labels import describe
+from jbo.spaces._reading import shared_in
 
 
 class ExhaustedError(RuntimeError):
@@ -47,6 +49,19 @@ def asked(record: StudyRecord, count: int, fixed: Cells, compiler: Precompiler) 
             f"the space is exhausted: every point{f' with {fixed}' * bool(fixed)} has been "
             f"tried{', ruled out' * bool(record.excluded)} or is pending"
         )
+    return record
+
+
+def asked_alike(
+    record: StudyRecord, count: int, fixed: Cells, shared: Any, compiler: Precompiler
+) -> StudyRecord:
+    """The first of them chooses the `shared` parameters for the rest."""
+    if not (names := [record.space.names[i] for i in shared_in(record.space, shared)]) or count < 2:
+        return asked(record, count, fixed, compiler)
+    record = asked(record, 1, fixed, compiler)
+    chosen = {name: cell for name, cell in record.trials[-1].cells.items() if name in names}
+    with contextlib.suppress(ExhaustedError):
+        record = asked(record, count - 1, fixed | chosen, compiler)
     return record
 
 

@@ -71,16 +71,15 @@ def _has_results(trials: Any) -> bool:
 
 
 def _like(old: State, space: Space, strategy: Any) -> State:
-    _, objectives, constraints, _ = old.schema
     return first_state(
         space,
         0,
         old.strategy if strategy is None else strategy,
         maximize=old.maximize,
-        num_objectives=objectives,
-        num_constraints=constraints,
+        num_objectives=old.schema.objectives,
+        num_constraints=old.schema.constraints,
         aux_like=take(old.rows.told["aux"], 0),
-    ).replace(keys=old.keys, faults=old.faults)
+    ).replace(names=old.names, keys=old.keys, faults=old.faults)
 
 
 def _as_known(trial: TrialRecord, earlier: Cells) -> Cells:

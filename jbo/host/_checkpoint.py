@@ -185,6 +185,7 @@ def _check_match(
 def _texts(state: State) -> dict[str, str]:
     return {
         "maximize": str(list(state.maximize)),
+        **{kind: str(list(getattr(state.names, kind))) for kind in sorted(state.names.declared)},
         **dict(_settings.texts("space", state.space)),
         **dict(_settings.texts("strategy", state.strategy)),
     }

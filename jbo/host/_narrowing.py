@@ -46,6 +46,8 @@ def _fits_float32(state: State) -> bool:
 
 def _survives(column: Any) -> bool:
     """Whether rounding is small beside each entry's distance from the rest."""
+    if not len(column := column[~np.isnan(column)]):  # an objective that was not measured
+        return True
     narrow = column.astype(np.float32)
     narrow[np.abs(narrow) < np.finfo(np.float32).tiny] = 0  # as XLA reads them
     distance = np.abs(column - np.sort(column)[(len(column) - 1) // 2])

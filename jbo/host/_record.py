@@ -13,13 +13,13 @@ from jbo._core.tables import is_blank
 from jbo.host._aux import Shapes, aux_columns, read_aux, texts_in
 from jbo.host._on_host import capacity_for, fetched
 from jbo.host._trials import FINISHED, TrialRecord, row_in, state_of
-from jbo.loop._history import unfinished_in
 from jbo.loop._init import fitting_memory
 from jbo.loop._observe import as_rows, rekeyed
 from jbo.loop._state import State
 from jbo.rows._columns import Held, columns_in
-from jbo.rows._outcome import Outcome, as_outcome, is_done, read_outcome
+from jbo.rows._outcome import Outcome, is_done, names_after, read_outcome, unlabelled
 from jbo.rows._rows import Status
+from jbo.rows._sheet import read_sheet
 from jbo.spaces import Region
 from jbo.spaces._cells import Cells, as_cells, cells_in, points_of
 from jbo.spaces._judging import admitted
@@ -82,6 +82,30 @@ def _status_of(held: Held) -> list[Status]:
     return [Status.DONE if done else Status.FAILED for done in np.asarray(is_done(held))]
 
 
+def in_numbers(record: StudyRecord, row: int, outcome: Any) -> tuple[StudyRecord, Outcome]:
+    """A trial's outcome without its labels. An objective that it leaves out stays as it was."""
+    like, trial, outcome = record.like, record.trials[row], fetched(outcome)
+    like = like.replace(names=names_after(outcome, like.schema, False))
+    kept = trial.told["value"] if trial.status == Status.DONE else None
+    return record.replace(like=like), unlabelled(outcome, like.schema, False, kept=kept)
+
+
+def is_unfilled(trial: TrialRecord) -> bool:
+    return trial.status == Status.DONE and bool(np.isnan(trial.told["value"]).any())
+
+
+def filled(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool) -> StudyRecord:
+    """With objectives that the trial lacked. Those that it has cannot change this way."""
+    old = record.trials[row].told
+    new = rows_told(outcome, record.like, (), {k: cell[None] for k, cell in old.items()})["value"][
+        0
+    ]
+    value = np.where(np.isnan(new), old["value"], new)
+    if (~np.isnan(old["value"]) & (value != old["value"])).any():
+        raise ValueError(f"trial {row} already has {old['value']}. To mend its result, use correct")
+    return told(record, row, outcome.replace(value=value), x, is_open)
+
+
 def told(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool) -> StudyRecord:
     """With a trial's outcome, and at any `x`. What a finished one is not told again stays."""
     trial, kept, aux = record.trials[row], {}, {}
@@ -107,9 +131,8 @@ def withdrawn(record: StudyRecord, row: int) -> StudyRecord:
 
 
 def observed(record: StudyRecord, x: Any, outcome: Any, is_open: bool) -> StudyRecord:
-    space, outcome = record.space, as_outcome(fetched(outcome))
-    many = outcome.value.ndim > (len(record.like.maximize) > 1)
-    unfinished = unfinished_in(x, space.names)
+    x, outcome, many, names, unfinished = read_sheet(x, fetched(outcome), record.like.schema)
+    space, record = record.space, record.replace(like=record.like.replace(names=names))
     points = read(space, fetched(with_indices(space, x, many=many, is_open=is_open)))
     points, shape = as_rows(space, points)
     held = rows_told(outcome, record.like, shape, {})

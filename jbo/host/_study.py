@@ -12,14 +12,15 @@ from jbo._core.checks import as_count
 from jbo._core.pytree import take
 from jbo.host import _queue, _reports
 from jbo.host._archive import is_key
-from jbo.host._asking import Trial, asked, check_status, handle_of, row_of
+from jbo.host._asking import Trial, asked_alike, check_status, handle_of, row_of
 from jbo.host._aux import aux_columns, read_aux
 from jbo.host._change import carried, rejudged, with_strategy
 from jbo.host._narrowing import in_jax_precision
 from jbo.host._on_host import fetched, first_state, on_host
 from jbo.host._optimize import optimize
 from jbo.host._precompiler import Precompiler
-from jbo.host._record import StudyRecord, observed, told, withdrawn
+from jbo.host._predictions import predicted
+from jbo.host._record import StudyRecord, filled, in_numbers, is_unfilled, observed, told, withdrawn
 from jbo.host._store import Store
 from jbo.host._study_file import StudyFile
 from jbo.host._study_result import plain_point, result_of, summary_of
@@ -27,7 +28,6 @@ from jbo.host._trials import FINISHED, state_of
 from jbo.loop._recommend import recommended
 from jbo.loop._result import Result
 from jbo.loop._state import State
-from jbo.rows._outcome import as_outcome
 from jbo.rows._rows import Status
 from jbo.spaces._cells import as_cells
 from jbo.spaces._constructors import as_space
@@ -39,6 +39,7 @@ class Study:
 
     It works on the CPU and in float64, whatever JAX's settings. With `checkpoint`, it saves to that
     file at every change, and resumes from it. A copy or a pickle has no checkpoint.
+    `objectives={name: "min" or "max"}` and `constraints=[name]` are as for `jbo.init`.
     A strategy that reads `aux` needs `aux_like`, which is like one trial's.
 
     >>> study = jbo.Study({"depth": jbo.spaces.Integer(1, 8)}, seed=0)
@@ -57,12 +58,15 @@ class Study:
         maximize: bool | tuple[bool, ...] = False,
         num_objectives: int = 1,
         num_constraints: int = 0,
+        objectives: Any = None,
+        constraints: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         aux_like: Any = None,
     ) -> None:
         space, (_, shapes) = as_space(space), read_aux(fetched(aux_like), {})
         problem: Any = {"num_objectives": num_objectives, "num_constraints": num_constraints}
         problem |= {"maximize": maximize, "aux_like": take(aux_columns([], shapes, 1), 0)}
+        problem |= {"objectives": objectives, "constraints": constraints}
         with on_host():
             like = first_state(space, seed, strategy, **problem)
             record = StudyRecord(space.tree, like, uuid.uuid4().hex, aux_shapes=shapes)
@@ -86,13 +90,15 @@ class Study:
         """
         return self.ask_batch(1, fixed=fixed)[0]
 
-    def ask_batch(self, n: int, *, fixed: Any = None) -> list[Trial]:
-        """`n` points to try at once, queued ones first; fewer if a finite space runs out."""
+    def ask_batch(self, n: int, *, fixed: Any = None, shared: Any = ()) -> list[Trial]:
+        """`n` points to try at once, queued ones first; fewer if a finite space runs out.
+
+        The parameters named in `shared` are chosen with the first point, and the same for the rest.
+        """
         n = as_count(n, "n")
         with self._store.changing() as before:
-            record = asked(
-                before, n, as_cells(before.space, fetched(fixed), "fixed"), self._compiler
-            )
+            fixed = as_cells(before.space, fetched(fixed), "fixed")
+            record = asked_alike(before, n, fixed, shared, self._compiler)
             self._store.commit(record)
         return [handle_of(record, row) for row in range(len(before.trials), len(record.trials))]
 
@@ -103,17 +109,17 @@ class Study:
 
         An `aux` is a number, an array, a text or a dict of them. `x` is what was really run, or by
         name the part of it that differs from what was asked; `allow_outside` is as for `observe`.
+        A trial that lacks some of several objectives may be told again, to fill those in.
         After `report`, telling the last report's value again ends the trial at that level.
         """
         with self._store.changing() as record:
-            row, outcome = row_of(record, trial_or_id), as_outcome(fetched(outcome))
+            record, outcome = in_numbers(record, row := row_of(record, trial_or_id), outcome)
             trial = record.trials[row]
             has_curve = _reports.has_curve(record.space, trial)
-            if not (
-                has_curve and trial.status in FINISHED and _reports.repeats_report(trial, outcome)
-            ):
+            is_over = has_curve and trial.status in FINISHED
+            if not (is_unfilled(trial) or (is_over and _reports.repeats_report(trial, outcome))):
                 check_status(record, row, "pending", Status.PENDING)
-            tell = _reports.told_last if has_curve else told
+            tell = _reports.told_last if has_curve else filled if is_unfilled(trial) else told
             self._store.commit(tell(record, row, outcome, fetched(x), allow_outside))
 
     def report(self, trial_or_id: Trial | int, level: float, outcome: Any) -> bool:
@@ -139,9 +145,8 @@ class Study:
             is_overrun = trial.status in FINISHED and trial.curve and level > trial.curve[-1].level
             if not is_overrun:  # a trial may be run on all the same
                 check_status(record, row, "pending", Status.PENDING)
-            self._store.commit(
-                record := _reports.reported(record, row, level, as_outcome(fetched(outcome)))
-            )
+            record, outcome = in_numbers(record, row, outcome)
+            self._store.commit(record := _reports.reported(record, row, level, outcome))
         return record.trials[row].status == Status.PENDING
 
     def correct(
@@ -149,12 +154,12 @@ class Study:
     ) -> None:
         """Tell a finished trial again, or with `None`, withdraw it as if it had been cancelled.
 
-        What the new outcome leaves out stays: constraints, noise, the gradient and `aux`.
+        What the new outcome leaves out stays: objectives, constraints, noise, gradient and `aux`.
         """
         with self._store.changing() as record:
             check_status(record, row := row_of(record, trial_or_id), "finished", *FINISHED)
             if outcome is not None:
-                outcome = as_outcome(fetched(outcome))
+                record, outcome = in_numbers(record, row, outcome)
                 self._store.commit(told(record, row, outcome, fetched(x), allow_outside))
             elif x is None:
                 self._store.commit(withdrawn(record, row))
@@ -167,9 +172,10 @@ class Study:
             check_status(record, row := row_of(record, trial_or_id), "pending", Status.PENDING)
             self._store.commit(withdrawn(record, row))
 
-    def observe(self, x: Any, outcome: Any, *, allow_outside: bool = False) -> None:
+    def observe(self, x: Any, outcome: Any = None, *, allow_outside: bool = False) -> None:
         """Record earlier results at one point, a dict of columns, a DataFrame or rows (n, d).
 
+        Without an `outcome`, the table holds those too, and a row that has none is pending.
         With `allow_outside`, points outside the space teach the model, and are never the best.
         """
         with self._store.changing() as record:
@@ -211,6 +217,18 @@ class Study:
             fixed = as_cells(record.space, fetched(fixed), "fixed")
             request = _queue.request_of(record, fixed) if fixed else None
             return plain_point(record, recommended(state_of(record.trials, record.like), request))
+
+    def predict(self, x: Any, *, noisy: bool = False) -> Any:
+        """`jbo.predict` of the results so far at points `x`: a `Prediction`, in the user's units.
+
+        With named objectives it is a dict, of one for each objective and constraint.
+
+        >>> study = jbo.Study({"t": jbo.spaces.Real(0, 10)}, objectives={"gain": "max"})
+        >>> study.observe({"t": [0, 2, 4, 6, 8, 10], "gain": [100, 120, 140, 160, 180, 200]})
+        >>> round(study.predict({"t": 5})["gain"].mean.item())
+        150
+        """
+        return predicted(self._store.record, x, noisy)
 
     @property
     def pending(self) -> list[Trial]:

@@ -14,12 +14,12 @@ from scipy.special import ndtri
 from jbo._core.checks import as_float
 from jbo._core.compilation import program
 from jbo._core.pytree import take
-from jbo._core.tables import place
+from jbo._core.tables import aligned, as_table, has_index, place
 from jbo.host._on_host import fetched
 from jbo.host._study import Study
-from jbo.loop._history import unfinished_in
 from jbo.loop._result import Result
 from jbo.rows._rows import Status
+from jbo.rows._sheet import unfinished_in
 from jbo.spaces._cells import cells_in, points_of
 from jbo.spaces._reading import columns_in, read
 from jbo.spaces._space import Space
@@ -82,7 +82,9 @@ def _each(tasks: Any) -> Iterator[Any]:
 def _of_pair(space: Space, task: Any) -> tuple[Any, np.ndarray]:
     if not isinstance(task, tuple | list) or len(task) != 2:
         raise TypeError(f"it must be a pair (x, values) or a Result, not {task!r:.80}")
-    x, values = task[0], np.asarray(as_float(fetched(task[1]), "values"))
+    x = task[0] if isinstance(task[0], list | tuple) else as_table(task[0])
+    values = aligned(task[1], x.index if has_index(x) else None, "values")
+    values = np.asarray(as_float(fetched(values), "values"))
     if (values := values[:, 0] if values.shape[1:] == (1,) else values).ndim != 1:
         raise ValueError(f"values must have shape (n,), of one objective, not {values.shape}")
     unfinished = unfinished_in(x, space.names) if hasattr(x, "columns") else None

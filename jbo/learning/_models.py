@@ -139,7 +139,7 @@ class Models(Pytree):
 
     def evaluated(self, key: Array | None) -> Evaluated:
         seen, model = self.observations, self[OBJECTIVE]
-        x, done = seen.space.at_goal(seen.x), seen.mask[:, 0]
+        x, done = seen.space.at_goal(seen.x), seen.done
         feasible = eligible = done
         rows: Any = slice(None)
         if is_quick := model.prior.streams and not model.sign.ndim:
@@ -166,6 +166,25 @@ class Models(Pytree):
             reading = seen.with_rows(lambda rows: rows[best][None]).outputs(0)
             noise = first.as_seen(reading, incumbent[None]).noise_variance[0]
         return Evaluated(x[rows], gains, done[rows], feasible[rows], incumbent, noise)
+
+    def believing(self) -> Self:
+        """Internal: with each objective that was not measured taken to be as predicted.
+
+        Otherwise its doubt would draw the search back to that very point, again and again.
+        """
+        seen, model = self.observations, self[OBJECTIVE]
+        if not model.sign.ndim or model.prior.streams:
+            return self
+        inputs = seen.space.embed(seen.x)
+
+        def believed(one: FittedModel, column: Any) -> FittedModel:
+            data, is_missing = one.as_seen(column, inputs), seen.done & ~column.told
+            y = jnp.where(is_missing, one.posterior.moments(inputs)[0], data.y)
+            posterior = one.of_gains.condition(data.replace(y=y, mask=data.mask | is_missing))
+            return one.replace(posterior=posterior)
+
+        columns = per_column(believed, model, seen.outputs(seen.index_of(OBJECTIVE)))
+        return self.replace(by_role=self.by_role | {OBJECTIVE: columns})
 
     def padded(self, rows: int) -> Self:
         """Internal: over more rows, so that every stage of a loop gives one shape."""

@@ -68,6 +68,12 @@ class Observations(Pytree, kw_only=True):
     sizes: Sizes
     plugins: Any  # the context's
 
+    @property
+    def done(self) -> Array:
+        """(rows,): the trials that have a result for some objective."""
+        objectives = self.mask[:, self.span(OBJECTIVE)]
+        return objectives[:, 0] if objectives.shape[1] == 1 else objectives.any(axis=1)
+
     def with_columns(self, role: str, values: Any) -> Self:
         """With `values` (rows,) or (rows, k) too, where they are finite and the trial is done."""
         values, rows = as_array(values, f"the {role} column"), len(self.x)
@@ -76,7 +82,7 @@ class Observations(Pytree, kw_only=True):
         if values.shape[:1] != (rows,) or values.ndim > 2:
             raise ValueError(f"{role} must have shape ({rows},) or ({rows}, k), not {values.shape}")
         values = values.reshape(rows, -1)
-        mask, count = self.mask[:, :1] & jnp.isfinite(values), values.shape[1]
+        mask, count = self.done[:, None] & jnp.isfinite(values), values.shape[1]
         return self.replace(
             roles=self.roles + (role,) * count,
             gains=jnp.hstack([self.gains, jnp.where(mask, values, 0)]),

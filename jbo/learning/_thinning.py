@@ -34,6 +34,7 @@ def thinned(seen: Observations, size: int) -> Observations:
 
 def _rank(seen: Observations) -> Array:
     """By how many feasible results beat it. The infeasible come after all those."""
-    gains, done = seen.gains[:, seen.span(OBJECTIVE)], seen.mask[:, 0]
+    gains, done = seen.gains[:, seen.span(OBJECTIVE)], seen.done
+    gains = jnp.where(seen.mask[:, seen.span(OBJECTIVE)], gains, -jnp.inf)
     feasible = is_feasible(-seen.gains[:, seen.span(CONSTRAINT)], done)
     return times_beaten(gains, feasible) + len(gains) * ~feasible + len(gains) * ~done

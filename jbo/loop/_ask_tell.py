@@ -12,15 +12,17 @@ from jbo._core.compilation import program
 from jbo._core.modes import with_blanks
 from jbo._core.pytree import Pytree
 from jbo._core.sizes import Sizes
+from jbo._core.tables import has_index
 from jbo.loop._context import context_of, region_of
 from jbo.loop._faults import settled
 from jbo.loop._init import with_columns
 from jbo.loop._state import Fault, State, check_state, fault_of
 from jbo.plugins import Plugins
 from jbo.rows._columns import Held, columns_in
-from jbo.rows._outcome import is_done, read_outcome
+from jbo.rows._outcome import is_done, names_after, read_outcome, unlabelled
 from jbo.rows._rows import Status
 from jbo.spaces._limits import Request, fixing
+from jbo.spaces._reading import entries_of, shared_in
 from jbo.strategies import Proposal
 
 
@@ -44,12 +46,13 @@ class Order(Pytree):
 
 
 @with_blanks
-def ask(state: State, n: int = 1, *, fixed: Any = None) -> tuple[State, Trials]:
+def ask(state: State, n: int = 1, *, fixed: Any = None, shared: Any = ()) -> tuple[State, Trials]:
     """Propose `n` points, with `trials.id` (n,) and `trials.x` (n, ...), and mark them pending.
 
     They keep away from each other and from pending points. An id is -1, which `tell` ignores, if
     a finite space has no point left, or if under a trace the state has no room.
     `fixed={name: value}` sets what is given, not chosen; in a `Box` the names may be indices.
+    The parameters named in `shared` are chosen with the first point, and the same for the others.
 
     >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=20)
     >>> state, trials = jbo.ask(state, 2)
@@ -57,6 +60,13 @@ def ask(state: State, n: int = 1, *, fixed: Any = None) -> tuple[State, Trials]:
     ([0, 1], (2, 1))
     """
     check_state(state)
+    if (common := shared_in(state.space, shared)) and as_count(n, "n") > 1:
+        state, first = ask(state, fixed=fixed)
+        given = dict(entries_of(state.space, fixed or {}, "fixed").values())
+        given = {k: v for k, v in given.items() if state.space.coordinate(k, "fixed") not in common}
+        chosen = {state.space.names[i]: state.space.entry(first.x, i)[0] for i in common}
+        state, rest = ask(state, n - 1, fixed=given | chosen)
+        return state, jax.tree.map(lambda *parts: jnp.concatenate(parts), first, rest)
     sizes = Sizes.up_to(state.capacity, pending=has_pending(state))
     count, order = as_count(n, "n"), Order(fixing(state.space, fixed))
     after, trials, _ = propose.search(state, count, sizes, order, calls=asks_in(state, count))
@@ -67,13 +77,17 @@ def ask(state: State, n: int = 1, *, fixed: Any = None) -> tuple[State, Trials]:
 def tell(state: State, ids: Any, outcome: Any) -> State:
     """Record the results of the pending trials `ids` (n,): values (n,), or an `Outcome` of arrays.
 
+    A trial that lacks some of several objectives may be told again, to fill those in.
+
     >>> state = jbo.init(jbo.spaces.Box([0], [1]), key=jax.random.key(0), capacity=20)
     >>> state, trials = jbo.ask(state, 2)
     >>> float(jbo.result(jbo.tell(state, trials.id, [0.5, 0.25])).value)
     0.25
     """
     check_state(state)
-    ids = _as_ids(ids)
+    ids, index = _as_ids(ids), ids.index if has_index(ids) else None
+    state = state.replace(names=names_after(outcome, state.schema, bool(ids.shape)))
+    outcome = unlabelled(outcome, state.schema, bool(ids.shape), index)
     held = read_outcome(outcome, state.schema, ids.shape)
     return settled(record(with_columns(state, held), ids.ravel(), held), state)
 
@@ -132,6 +146,12 @@ def propose(state: State, count: int, sizes: Sizes, order: Order) -> tuple[State
 
 @program()
 def record(state: State, ids: Array, held: Held) -> State:
+    old = state.rows.told["value"]
+    is_open: Any = None
+    if old.shape[1] > 1:  # an objective that was not measured may be filled in
+        before, is_open = old[ids], state.rows.done[ids] & jnp.isnan(old[ids]).any(axis=1)
+        is_kept = is_open[:, None] & ~jnp.isnan(before)
+        held = held | {"value": jnp.where(is_kept, before, held["value"])}
     done = is_done(held)
     for column in columns_in(state.rows.told):
         if column.name not in held:
@@ -139,7 +159,7 @@ def record(state: State, ids: Array, held: Held) -> State:
         elif column.refusal:
             is_refused = (ids != -1) & column.is_refused(held, done)
             state, ids = state.flagged(fault_of(column), is_refused), jnp.where(is_refused, -1, ids)
-    state, ids = _pending_only(state, ids)
+    state, ids = _pending_only(state, ids, is_open)
     status = jnp.where(done, Status.DONE, Status.FAILED)
     return state.replace(rows=state.rows.written(ids, held, status=status))
 
@@ -160,10 +180,11 @@ def append(state: State, wanted: Array, **fields: Any) -> tuple[State, Array]:
     return state.replace(rows=rows, num_trials=count), ids
 
 
-def _pending_only(state: State, ids: Array) -> tuple[State, Array]:
+def _pending_only(state: State, ids: Array, is_open: Array | None = None) -> tuple[State, Array]:
     """Flag the ids that are neither pending nor -1, and turn them to -1."""
     known = (ids >= 0) & (ids < state.num_trials)
     pending = known & (state.rows.status[ids] == Status.PENDING)
+    pending = pending if is_open is None else pending | (known & is_open)
     if len(ids) > 1:  # of a repeated id, only the first is still pending
         order = jnp.arange(len(ids))
         first = jnp.full(state.capacity, len(ids)).at[ids].min(jnp.where(known, order, len(ids)))

@@ -37,6 +37,7 @@ def context_of(
     }
     return Context(
         **{name: told.pop(name) for name in ("gains", "constraints", "noise_variance", "aux")},
+        measured=told.pop("measured"),
         told=told,
         key=jax.random.fold_in(state.keys[1], index),
         count=count,

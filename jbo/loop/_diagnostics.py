@@ -60,7 +60,7 @@ def acquisition_at(state: State, models: Models, unit: Array) -> Array:
     context = context.replace(pending=jnp.zeros_like(context.pending))
     acquisition, weight = state.strategy.acquisition_for(context), context.plugins.weight(context)
     beliefs, key = (
-        Beliefs(acquisition, context, models, 0, 0, weight),
+        Beliefs(acquisition, context, models.believing(), 0, 0, weight),
         jax.random.fold_in(context.key, BELIEF),
     )
     worth, is_log = beliefs.worth(key, 0, context.region, beliefs.fantasized)

@@ -7,8 +7,9 @@ import numpy as np
 from jax import Array
 
 from jbo._core.pytree import Pytree, static
-from jbo._core.tables import as_table, prefixed
+from jbo._core.tables import prefixed
 from jbo.rows._columns import COLUMNS
+from jbo.rows._names import Names
 from jbo.rows._rows import Status
 from jbo.spaces._layout import Layout
 from jbo.spaces._reading import index_column
@@ -40,6 +41,7 @@ class History(Pytree, kw_only=True):
     active: Any = None  # (rows, d)
     _choices: dict[str, Any]  # the parameters whose values stand for labels
     _layout: Layout = static()
+    _names: Names = static()
 
     def __getattr__(self, name: str) -> Any:
         if name not in COLUMNS or "others" not in vars(self):
@@ -78,8 +80,6 @@ class History(Pytree, kw_only=True):
             "run": np.cumsum(history.id == 0).reshape(used.shape) - 1 if used.ndim > 1 else None,
             "id": history.id,
             "status": np.array([status.name.lower() for status in Status])[history.status],
-            "value": history.value,
-            "constraint": history.constraints,
             "noise_variance": history.noise_variance if history.noise_variance.any() else None,
             "pareto": history.pareto,
             "index": history.index,
@@ -94,18 +94,13 @@ class History(Pytree, kw_only=True):
                 rows = leaf[used]
                 for at in np.ndindex(rows.shape[1:]):
                     table["_".join([name, *map(str, at)])] = rows[:, *at]
+        told: dict[Any, Any] = {}
+        for kind, leaf in {"objectives": history.value, "constraints": history.constraints}.items():
+            columns = leaf[used].T if leaf.ndim > used.ndim else leaf[used][None]
+            told |= dict(zip(self._names.headings(kind, len(columns)), columns, strict=True))
+        first = {name: table.pop(name) for name in ("run", "id", "status") if name in table}
+        table = first | told | {f"trial.{k}" if k in told else k: v for k, v in table.items()}
         # A parameter that shares a field's name keeps its own column.
         if clashes := [name for name in x if name in table and prefixed(name) in x]:
             raise ValueError(f"{prefixed(clashes[0])!r} would name two columns: rename a parameter")
         return pd.DataFrame(table | {prefixed(k) if k in table else k: v for k, v in x.items()})
-
-
-def unfinished_in(table: Any, names: tuple[Any, ...]) -> np.ndarray | None:
-    """Each row's status in an exported history of `names`, if it has no result; otherwise 0."""
-    table = as_table(table)
-    if not hasattr(table, "keys") or "status" not in table:
-        return None
-    if "status" in names and prefixed("status") not in table:
-        return None
-    words = np.char.lower(np.asarray(table["status"], object).astype(str))
-    return Status.PENDING * (words == "pending") + Status.CANCELLED * (words == "cancelled")

@@ -1,6 +1,6 @@
 """How a state is made, and given more rows or columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ from jbo.learning._learner import is_memory
 from jbo.loop._context import context_of, region_of
 from jbo.loop._state import Fault, State, check_state, raise_errors
 from jbo.rows._columns import COLUMNS, Held, Schema
+from jbo.rows._names import Names, directions_in
 from jbo.rows._rows import OUTSIDE, Rows
 from jbo.spaces._constructors import as_space
 from jbo.spaces._space import Space
@@ -34,6 +35,8 @@ def init(
     maximize: bool | tuple[bool, ...] = False,
     num_objectives: int = 1,
     num_constraints: int = 0,
+    objectives: Any = None,
+    constraints: Any = None,
     aux_like: Any = None,
     has_gradient: bool = False,
     has_cost: bool = False,
@@ -42,6 +45,8 @@ def init(
     """An empty state with room for `capacity` trials.
 
     `maximize` is one flag, or one for each objective. `aux_like` is like one trial's `aux`.
+    In place of that and the counts, `objectives={name: "min" or "max"}` and `constraints=[name]`
+    give names, by which outcomes are then told and exported.
     The first gradient or cost told adds columns to the state; in a `scan` of your own, whose carry
     cannot grow, add them at the start by `has_gradient` or `has_cost`, or by name in `columns`.
 
@@ -53,13 +58,20 @@ def init(
     strategy = BayesOpt() if strategy is None else strategy
     check_type(strategy, Strategy, "strategy")
     strategy = strategy.checked_for(space)
+    titles = Names.of(objectives, constraints, space.names)
+    if isinstance(objectives, Mapping):
+        if maximize is not False:
+            raise ValueError("objectives gives the directions: leave out maximize")
+        maximize = directions_in(objectives)
+    num_objectives = _count(objectives, num_objectives, 1, "objectives")
+    num_constraints = _count(constraints, num_constraints, 0, "constraints")
     directions = _directions(maximize, as_count(num_objectives, "num_objectives"))
     num_constraints = as_count(num_constraints, "num_constraints", minimum=0)
     strategy, key = with_float_settings(unshared(strategy)), as_key(key)
     names = frozenset([*columns, *["gradient"] * has_gradient, *["cost"] * has_cost])
     if isinstance(columns, str) or not names <= COLUMNS.keys():
         raise ValueError(f"columns must be a list of some of {list(COLUMNS)}, not {columns!r:.80}")
-    shapes = directions, num_constraints, capacity, optional_among(names)
+    shapes = directions, num_constraints, capacity, optional_among(names), titles
     state = _first_state(space, strategy, key, aux_like, *shapes)
     if space.constraints is not None and is_concrete(state):
         raise_errors(~_has_points(state) * Fault.NOTHING_FEASIBLE)
@@ -76,6 +88,12 @@ def _has_points(state: State) -> Any:
     return region_of(state).has_points
 
 
+def _count(names: Any, count: int, usual: int, kind: str) -> int:
+    if names is not None and count not in (usual, len(names)):
+        raise ValueError(f"there are {len(names)} {kind}, but num_{kind}={count}: leave it out")
+    return count if names is None else len(names)
+
+
 def _directions(maximize: Any, count: int) -> tuple[bool, ...]:
     flags = tuple(maximize) if isinstance(maximize, tuple | list) else (maximize,) * count
     if len(flags) != count or not all(isinstance(flag, bool | np.bool_) for flag in flags):
@@ -86,7 +104,7 @@ def _directions(maximize: Any, count: int) -> tuple[bool, ...]:
     return tuple(map(bool, flags))
 
 
-@program(4, 5, 6, 7)
+@program(4, 5, 6, 7, 8)
 def _first_state(
     space: Space,
     strategy: Strategy,
@@ -96,11 +114,13 @@ def _first_state(
     num_constraints: int,
     capacity: int,
     columns: frozenset[str],
+    names: Names,
 ) -> State:
     state = State(
         space=space,
         strategy=strategy,
         maximize=maximize,
+        names=names,
         keys=jax.random.split(key, 3),
         rows=empty_rows(Schema(space, len(maximize), num_constraints, aux_like), capacity, columns),
         num_trials=jnp.zeros((), np.int32),

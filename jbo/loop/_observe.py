@@ -14,12 +14,12 @@ from jbo._core.modes import with_blanks
 from jbo._core.pytree import take
 from jbo.loop._ask_tell import append, record
 from jbo.loop._faults import settled
-from jbo.loop._history import unfinished_in
 from jbo.loop._init import with_columns
 from jbo.loop._state import Fault, State, check_state
 from jbo.rows._columns import Held
 from jbo.rows._outcome import read_outcome
 from jbo.rows._rows import OUTSIDE
+from jbo.rows._sheet import read_sheet
 from jbo.spaces import Region
 from jbo.spaces._judging import admitted
 from jbo.spaces._reading import read
@@ -29,10 +29,11 @@ _FARTHEST = 1e3  # widths of a range; no model tells farther points apart
 
 
 @with_blanks
-def observe(state: State, x: Any, outcome: Any, *, allow_outside: bool = False) -> State:
+def observe(state: State, x: Any, outcome: Any = None, *, allow_outside: bool = False) -> State:
     """Record results at one point, or at points (n, ...), that jbo did not propose.
 
-    A table is matched by name. An exported history's pending and cancelled rows stay so.
+    A table is matched by name, and may hold the outcomes too. An exported history's pending and
+    cancelled rows stay so.
     With `allow_outside`, a point may lie off the grid, beyond the bounds or against a constraint:
     the model learns from it, and it is never the best. The first one adds a column to the state.
 
@@ -41,7 +42,8 @@ def observe(state: State, x: Any, outcome: Any, *, allow_outside: bool = False) 
     [0.25]
     """
     check_state(state)
-    space, unfinished = state.space, unfinished_in(x, state.space.names)
+    x, outcome, _, names, unfinished = read_sheet(x, outcome, state.schema)
+    space, state = state.space, state.replace(names=names)
     x, shape = as_rows(space, read(space, x))
     held = read_outcome(outcome, state.schema, shape)
     x, outside, kept = admitted(space, x, allow_outside=allow_outside, alone=not shape)

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jbo._core import pareto
-from jbo._core.checks import as_array, as_float, check_type, is_concrete
+from jbo._core.checks import as_array, as_float, check_type, is_concrete, require_finite
 from jbo._core.compilation import program
 from jbo._core.devices import cpu
 from jbo._core.modes import with_blanks
@@ -17,6 +17,7 @@ from jbo.loop._faults import reported
 from jbo.loop._history import History
 from jbo.loop._state import State
 from jbo.rows._columns import COLUMNS
+from jbo.rows._names import in_order
 from jbo.rows._rows import blanked
 
 _MAX_HYPERVOLUME_WORK = 10**10
@@ -66,8 +67,11 @@ class Result(Pytree, kw_only=True):
 
     @with_blanks
     def hypervolume(self, reference: Any) -> Array:
-        """The volume between the feasible front and `reference` (m,), in the user's units."""
+        """The volume between the feasible front and `reference`: (m,), or a dict by name."""
         on_front, value = self.history.pareto, self.history.value
+        if on_front is not None and hasattr(reference, "keys"):
+            reference, _ = in_order(reference, self.state.names, "objectives", value.shape[-1], ())
+            require_finite(reference, "reference")
         reference = as_float(reference, "reference")
         if on_front is None or reference.shape != value.shape[-1:]:
             count = len(self.state.maximize)
@@ -147,6 +151,7 @@ def _result(state: State) -> Result:
         active=space.active(rows.x) if space.conditions else None,
         _choices={},
         _layout=space.layout,
+        _names=state.names,
     )
     if len(signs) > 1:
         history = history.replace(pareto=pareto.non_dominated(gains))

@@ -129,8 +129,9 @@ def minimize(
 ) -> Result:
     """Search `space` for the least value of `fn`, in `budget` evaluations: `init`, `run`, `result`.
 
-    `fn` is as for `run`; what it returns sets the number of objectives and of constraints. A call
-    with the same `fn` and shapes compiles nothing, so pass what varies through `args`.
+    `fn` is as for `run`; what it returns sets the objectives and constraints, which dicts name
+    and put in alphabetical order. A call with the same `fn` and shapes compiles nothing, so pass
+    what varies through `args`.
     No step starts once the trials have cost `cost_budget`; the rows that are left stay empty.
 
     >>> def bowl(x):
@@ -168,6 +169,10 @@ def maximize(
     return result(_run(objective, *whole)[0])
 
 
+def _as_vectors(outcome: Outcome, names: dict[str, Any]) -> Outcome:
+    return outcome.replace(**{k: jnp.stack(list(outcome.given[k].values())) for k in names})
+
+
 def _whole_run(
     objective: Objective,
     space: Any,
@@ -186,6 +191,10 @@ def _whole_run(
     space = unshared(as_space(space))
     space.check_precision()
     like = objective.outcome_like(space)
+    names = {
+        k: list(v) for k in ("value", "constraints") if isinstance(v := like.given.get(k), dict)
+    }
+    like = jax.eval_shape(partial(_as_vectors, names=names), like) if names else like
     if like.value.ndim > 1 or like.value.size == 0:
         raise ValueError(
             f"fn must return a scalar, or a vector of objectives, not shape {like.value.shape}"
@@ -200,6 +209,8 @@ def _whole_run(
         num_constraints=0 if like.constraints is None else like.constraints.size,
         aux_like=jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like.aux),
         columns=list(like.given),
+        objectives=names.get("value"),
+        constraints=names.get("constraints"),
     )
     sizes = Sizes.up_to(budget, pending=False).replace(whole_run=True)
     return state, None, budget // batch_size, batch_size, sizes, goes_on

@@ -11,6 +11,7 @@ from jax import Array
 from jbo._core.checks import as_count, check_type, is_concrete
 from jbo._core.pytree import Pytree, static
 from jbo.rows._columns import COLUMNS, Column, Schema
+from jbo.rows._names import Names
 from jbo.rows._rows import Rows
 from jbo.spaces._space import Space
 from jbo.strategies import Strategy
@@ -64,6 +65,7 @@ class State(Pytree, kw_only=True):
     space: Space
     strategy: Strategy
     maximize: tuple[bool, ...] = static()
+    names: Names = static()
     keys: Array  # for the design, the strategy and the objective; each is folded with a trial's id
     rows: Rows
     num_trials: Array
@@ -79,7 +81,8 @@ class State(Pytree, kw_only=True):
     def schema(self) -> Schema:
         told = self.rows.told
         aux_like = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), told["aux"])
-        return Schema(self.space, len(self.maximize), told["constraints"].shape[-1], aux_like)
+        counts = len(self.maximize), told["constraints"].shape[-1]
+        return Schema(self.space, *counts, aux_like, self.names)
 
     @property
     def signs(self) -> Array:
@@ -100,7 +103,8 @@ def check_state(state: State) -> None:
         raise ValueError(f"state is a stack of shape {state.num_trials.shape}: use jax.vmap")
 
 
-def objective_of(state: State, objective: int) -> int:
+def objective_of(state: State, objective: int | str) -> int:
+    objective = state.names.index_of(objective)
     if as_count(objective, "objective", minimum=0) >= len(state.maximize):
         raise ValueError(f"objective must be under {len(state.maximize)}, not {objective}")
-    return objective
+    return int(objective)

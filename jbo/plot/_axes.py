@@ -103,3 +103,11 @@ def height_of(texts: list[str]) -> float:
     """In inches, of evenly spaced labels that do not touch."""
     lines = max((text.count("\n") + 1 for text in texts), default=0)
     return min(len(texts) * (_LINE * lines + 0.06), _LARGEST)
+
+
+def title_of(state: Any, objective: int, otherwise: str = "value") -> str:
+    return (
+        readable([str(state.names.objectives[objective])])[0]
+        if state.names.objectives
+        else otherwise
+    )

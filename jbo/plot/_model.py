@@ -15,7 +15,16 @@ from jbo.loop._state import State, check_state, objective_of
 from jbo.loop._surrogate import refitted
 from jbo.models._base import Predictor
 from jbo.models._regression import predict
-from jbo.plot._axes import Coordinate, coordinates, height_of, new_axes, or_new, readable, room_for
+from jbo.plot._axes import (
+    Coordinate,
+    coordinates,
+    height_of,
+    new_axes,
+    or_new,
+    readable,
+    room_for,
+    title_of,
+)
 
 _LEVELS = np.array([0.025, 0.5, 0.975])
 _LINE, _PLANE = 400, 80  # grid points along an axis
@@ -38,18 +47,26 @@ def prediction(model: Predictor, x: Any, *, data: Dataset | None = None, ax: Any
 
 
 @with_blanks
-def posterior(state: State, *, objective: int = 0, ax: Any = None) -> Any:
+def posterior(state: State, *, objective: int | str = 0, ax: Any = None) -> Any:
     """The surrogate's median and the trials, in one dimension (with a 95% band) or two.
 
     >>> state = jbo.init(jbo.spaces.Box(0, 1), key=jax.random.key(0), capacity=4)
     >>> ax = jbo.plot.posterior(jbo.observe(state, [0.1, 0.4, 0.9], [2.0, 1.0, 3.0]))
     """
-    axes, unit = _whole_space(state)
-    quantiles = quantiles_at(refitted(state), objective_of(state, objective), unit, _LEVELS)
+    (axes, unit), objective = _whole_space(state), objective_of(state, objective)
+    quantiles = quantiles_at(refitted(state), objective, unit, _LEVELS)
     done, ax = _shown_trials(state), ax or room_for(axes, together=True)[0]
     if len(axes) == 2:
-        return _map(ax, state, axes, unit, np.asarray(quantiles[1]), "predicted value")
+        return _map(
+            ax,
+            state,
+            axes,
+            unit,
+            np.asarray(quantiles[1]),
+            f"predicted {title_of(state, objective)}",
+        )
     _band(ax, axes[0].position(unit[:, 0]), np.asarray(quantiles), axes[0])
+    ax.set_ylabel(title_of(state, objective), parse_math=False)
     tried = axes[0].position(state.rows.unit[done, 0])
     ax.scatter(tried, state.rows.told["value"][done, objective], **_DOTS)
     return ax
@@ -79,7 +96,9 @@ def acquisition(state: State, *, ax: Any = None) -> Any:
 
 
 @with_blanks
-def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = None) -> list[Any]:
+def slices(
+    state: State, *, objective: int | str = 0, axes: Sequence[Any] | None = None
+) -> list[Any]:
     """The surrogate along each parameter, with the others as in the best trial, which is marked.
 
     Give one of `axes` for each parameter; named ones go in alphabetical order. As one part of a
@@ -90,8 +109,8 @@ def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = Non
     """
     check_state(state)
     fitted, shown, table = refitted(state), coordinates(state.space), state.rows
-    values = table.told["value"]
-    gains = np.asarray(state.signs * values)[:, objective_of(state, objective)]
+    values, objective = table.told["value"], objective_of(state, objective)
+    gains = np.nan_to_num(np.asarray(state.signs * values)[:, objective], nan=-np.inf)
     best = np.lexsort((gains, contenders_in(state), table.done))[-1]
     axes = room_for(shown) if axes is None else list(np.ravel(axes))
     if len(axes) < len(shown):
@@ -101,12 +120,13 @@ def slices(state: State, *, objective: int = 0, axes: Sequence[Any] | None = Non
         unit = along(state, best, i, np.resize(line, _LINE))  # one shape, so one compilation
         quantiles = np.asarray(quantiles_at(fitted, objective, unit, _LEVELS))
         _band(ax, coordinate.position(line), quantiles[:, : len(line)], coordinate)
+        ax.set_ylabel(title_of(state, objective), parse_math=False)
         ax.scatter(coordinate.position(table.unit[best, i]), values[best, objective], **_DOTS)
     return axes
 
 
 @with_blanks
-def calibration(state: State, *, objective: int = 0, ax: Any = None) -> Any:
+def calibration(state: State, *, objective: int | str = 0, ax: Any = None) -> Any:
     """Each result against its prediction from all the others, with a 95% interval.
 
     The hyperparameters stay as fitted to every trial. Of more than 200 trials, 200 are held out.
@@ -116,7 +136,7 @@ def calibration(state: State, *, objective: int = 0, ax: Any = None) -> Any:
     """
     check_state(state)
     fitted, output = refitted(state), objective_of(state, objective)
-    rows = np.flatnonzero(state.rows.done)
+    rows = np.flatnonzero(state.rows.done & np.isfinite(state.rows.told["value"][:, output]))
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), 200)).astype(int)]
     low, middle, high = np.asarray(leave_one_out(fitted, output, rows, _LEVELS)).T
     observed, ax = np.asarray(state.rows.told["value"])[rows, output], or_new(ax)
@@ -125,12 +145,13 @@ def calibration(state: State, *, objective: int = 0, ax: Any = None) -> Any:
     ax.vlines(observed, low, high, colors=colours, alpha=0.4)
     ax.scatter(observed, middle, s=14, c=colours)
     ax.axline((observed[0], observed[0]), slope=1, color="0.5", linewidth=1)
-    ax.set(xlabel="observed", ylabel="predicted from the others")
+    ax.set_xlabel(f"observed {title_of(state, output, '')}".strip(), parse_math=False)
+    ax.set_ylabel("predicted from the others")
     ax.set_title(f"{inside.sum()} of {len(rows)} inside their 95% interval")
     return ax
 
 
-def importance(state: State, *, objective: int = 0, ax: Any = None) -> Any:
+def importance(state: State, *, objective: int | str = 0, ax: Any = None) -> Any:
     """`analysis.importance`, as a bar for each parameter, with the greatest at the top.
 
     >>> state = jbo.init(jbo.spaces.Box(0, 1), key=jax.random.key(0), capacity=4)
@@ -169,7 +190,6 @@ def _band(ax: Any, x: np.ndarray, quantiles: np.ndarray, along: Coordinate | Non
         ax.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     if along:
         along.label(ax, "x")
-        ax.set_ylabel("value")
 
 
 def _map(
@@ -177,7 +197,7 @@ def _map(
 ) -> Any:
     x, y = (axis.position(np.unique(unit[:, i])) for i, axis in enumerate(axes))
     mesh = ax.pcolormesh(_edges(x, axes[0]), _edges(y, axes[1]), values.reshape(len(y), len(x)))
-    ax.figure.colorbar(mesh, ax=ax, label=name)
+    ax.figure.colorbar(mesh, ax=ax).set_label(name, parse_math=False)
     tried = np.asarray(state.rows.unit)[_shown_trials(state)]
     ax.scatter(*(axis.position(tried[:, i]) for i, axis in enumerate(axes)), **_DOTS)
     for axis, which in zip(axes, "xy", strict=True):

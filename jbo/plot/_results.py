@@ -7,7 +7,8 @@ import numpy as np
 from jbo._core.checks import as_float, check_type
 from jbo.analysis import summarize
 from jbo.loop._result import Result
-from jbo.plot._axes import coordinates, or_new
+from jbo.loop._state import objective_of
+from jbo.plot._axes import coordinates, or_new, title_of
 from jbo.rows._rows import Status
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -54,7 +55,7 @@ def regret(
     return ax
 
 
-def curves(result: Result, *, ax: Any = None) -> Any:
+def curves(result: Result, *, objective: int | str = 0, ax: Any = None) -> Any:
     """Each trial's reports to a `Study`, against their level. A cross marks where one diverged.
 
     >>> study = jbo.Study({"rate": jbo.spaces.Real(0, 1), "epoch": jbo.spaces.Fidelity(1, 9)})
@@ -66,6 +67,8 @@ def curves(result: Result, *, ax: Any = None) -> Any:
         raise ValueError("there are no curves: those come from study.report, or from a generator")
     space, ax, named = result.state.space, or_new(ax), set()
     top, history = reports["level"].max(), result.history
+    objective = objective_of(result.state, objective)
+    reports = reports | {"value": reports["value"].reshape(len(reports["level"]), -1)[:, objective]}
     for trial in np.unique(reports["trial"]):
         level, value = (reports[name][reports["trial"] == trial] for name in ("level", "value"))
         kind = Status(int(history.status[trial])).name.lower()
@@ -80,14 +83,15 @@ def curves(result: Result, *, ax: Any = None) -> Any:
             **_STYLES[kind],
         )
         named.add(kind)
-    ax.set(xlabel="level", ylabel="value")
+    ax.set_xlabel("level")
+    ax.set_ylabel(title_of(result.state, objective), parse_math=False)
     if space.level is not None:
         coordinates(space)[space.level].label(ax, "x")
     ax.legend()
     return ax
 
 
-def pareto(result: Result, *, objectives: tuple[int, int] = (0, 1), ax: Any = None) -> Any:
+def pareto(result: Result, *, objectives: tuple[Any, Any] = (0, 1), ax: Any = None) -> Any:
     """One run's trials in the plane of two `objectives`, with the feasible front marked.
 
     >>> state = jbo.init(jbo.spaces.Box(0, 1), key=jax.random.key(0), capacity=3, num_objectives=2)
@@ -98,6 +102,10 @@ def pareto(result: Result, *, objectives: tuple[int, int] = (0, 1), ax: Any = No
     history = result.history
     if history.pareto is None or history.pareto.ndim != 1:
         raise ValueError("a Pareto front needs one run with several objectives")
+    objectives = (
+        objective_of(result.state, objectives[0]),
+        objective_of(result.state, objectives[1]),
+    )
     values, front = np.asarray(history.value)[:, objectives], np.asarray(history.pareto)
     done, ax = np.asarray(history.status) == Status.DONE, or_new(ax)
     feasible = np.asarray(result.state.rows.feasible)[: len(done)]
@@ -108,7 +116,8 @@ def pareto(result: Result, *, objectives: tuple[int, int] = (0, 1), ax: Any = No
     ]:
         if rows.any():
             ax.scatter(*values[rows].T, s=20, label=name, **style)
-    ax.set(xlabel=f"objective {objectives[0]}", ylabel=f"objective {objectives[1]}")
+    for axis, i in zip((ax.xaxis, ax.yaxis), objectives, strict=True):
+        axis.set_label_text(title_of(result.state, i, f"objective {i}"), parse_math=False)
     if done.any():
         ax.legend()
     return ax

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.checks import as_array, as_float, numpy_for
+from jbo._core.checks import as_array, as_float, as_numbers, numpy_for
+from jbo.rows._names import Names
 from jbo.rows._rows import Rows, blanked
 from jbo.spaces._space import Space
 
@@ -23,6 +24,7 @@ class Schema(NamedTuple):
     objectives: int
     constraints: int
     aux_like: Any = None
+    names: Names = Names()
 
 
 class Column:
@@ -56,7 +58,7 @@ class Column:
 
     def convert(self, given: Any) -> Any:
         """What `Outcome` keeps: a pytree of arrays."""
-        return as_float(given, self.name)
+        return as_float(None, self.name) if given is None else as_numbers(given, self.name)
 
     def blank(self, schema: Schema) -> Held:
         """One row that has not been told, as a dict of arrays. The first is called `name`."""
@@ -139,7 +141,9 @@ class Value(_Vector):
         return blanked(_squeezed(rows.told[self.name]), rows.finished)
 
     def seen(self, rows: Rows, space: Space, signs: Array) -> Held:
-        return {"gains": jnp.where(rows.done[:, None], signs * rows.told[self.name], 0)}
+        values, measured = rows.told[self.name], rows.done[:, None]
+        measured = measured if len(signs) == 1 else measured & (values == values)
+        return {"gains": jnp.where(measured, signs * values, 0), "measured": measured}
 
 
 class Constraints(_Vector):

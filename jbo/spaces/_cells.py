@@ -9,7 +9,7 @@ import numpy as np
 
 from jbo._core.checks import as_float
 from jbo._core.compilation import program
-from jbo._core.tables import columns_of, is_blank
+from jbo._core.tables import as_table, columns_of, is_blank, renamed
 from jbo.spaces._limits import Request, fixing
 from jbo.spaces._reading import entries_of, one_label, read, with_indices
 from jbo.spaces._space import Space
@@ -52,7 +52,7 @@ def as_cells(space: Space, x: Any, what: str = "x") -> Cells:
     """One point, or by name a part of one. A whole row of a table may have other columns too."""
     if x is None:
         return {}
-    if hasattr(x, "columns"):
+    if hasattr(as_table(x), "columns"):
         raise TypeError(f"{what} must be one point, not a table: give one row at a time")
     if space.layout.is_dict and not hasattr(x, "keys"):
         raise TypeError(f"{what} must be a dict of {list(space.tree)}, not {x!r:.80}")
@@ -60,12 +60,15 @@ def as_cells(space: Space, x: Any, what: str = "x") -> Cells:
         if space.layout.batch_of(point := np.asarray(read(space, x))):
             raise ValueError(f"{what} must be one point, not an array of shape {point.shape}")
         return dict(zip(space.names, point.ravel().tolist(), strict=True))
+    x = renamed(x, space.names) if hasattr(x, "keys") else x
     if hasattr(x, "keys") and all(name in x for name in space.names):
         x = columns_of(x, space.names)
     cells = {space.names[i]: value for i, (_, value) in entries_of(space, x, what).items()}
     for name in cells.keys() - space.labelled.keys():
         number = np.nan if is_blank(cells[name]) else cells[name]
-        if np.ndim(as_float(number, f"{what}[{name!r}]")):
+        if isinstance(number, str):
+            cells[name] = space.parameter(space.names.index(name)).read(number, f"{what}[{name!r}]")
+        elif np.ndim(as_float(number, f"{what}[{name!r}]")):
             raise ValueError(f"{what}[{name!r}] must be one value, not {number!r:.80}")
     return {k: v.item() if getattr(v, "shape", None) == () else v for k, v in cells.items()}
 

@@ -12,11 +12,12 @@ from jax import Array
 
 from jbo._core.checks import is_concrete, precision_remedy
 from jbo._core.pytree import static
-from jbo._core.tables import is_blank, place, through_csv
+from jbo._core.tables import as_text, is_blank, is_empty, place, plain_text, through_csv
 from jbo.spaces._labels import Labels, describe
 from jbo.spaces._parameters import Parameter, When
 
 _BLANK, _UNKNOWN = -1, -2  # in place of an index
+_TRUTHS = {"true": True, "false": False}
 
 
 class Choice(Parameter):
@@ -120,6 +121,13 @@ class Choice(Parameter):
 
     def read(self, x: Any, name: str) -> Array:
         """A JAX array holds indices. So do other integers, unless some labels are numbers."""
+        if (
+            type(self.choices[0]) is bool
+            and self.numeric
+            and is_concrete(x)
+            and np.asarray(x).dtype.kind in "UO"
+        ):
+            x = np.vectorize(lambda cell: _TRUTHS.get(plain_text(cell), cell), [object])(x)
         if self.numeric or isinstance(x, Array) or not is_concrete(x):
             return super().read(x, name)
         cells = self._cells(x)
@@ -159,13 +167,13 @@ class Choice(Parameter):
         own = {id(choice): [i] for i, choice in enumerate(self.choices)}  # as a study's are
         for at, label in np.ndenumerate(labels):
             found = (
-                own.get(id(label)) or find(label) or [_BLANK] * bool(self.when and is_blank(label))
+                own.get(id(label)) or find(label) or [_BLANK] * bool(self.when and is_empty(label))
             )
-            if not found and is_open and (label is None or not is_blank(label)):
+            if not found and is_open and (label is None or not is_empty(label)):
                 found = [_UNKNOWN]
             if not found:
                 cause = f"{label!r}, which is not one of {list(self.choices)}"
-                raise ValueError(f"{name} is {'blank' if is_blank(label) else cause}{place(at)}")
+                raise ValueError(f"{name} is {'blank' if is_empty(label) else cause}{place(at)}")
             if len(found) > 1:
                 either = [self.choices[i] for i in found]
                 raise ValueError(f"{name} is {label!r}, which could be any of {either}{place(at)}")
@@ -175,6 +183,8 @@ class Choice(Parameter):
     def finder(self) -> Callable[[Any], list[int]]:
         """From a label to the choices that it may be, by the strictest test that finds any."""
         texts, cells = list(map(describe, self.choices)), list(map(through_csv, self.choices))
+
+        words = [plain_text(as_text(choice)) for choice in self.choices]
 
         def find(label: Any) -> list[int]:
             label = None if is_blank(label) else label
@@ -186,6 +196,7 @@ class Choice(Parameter):
                 lambda i: texts[i] == text,
                 lambda i: is_number and _is_number(self.choices[i]) and self.choices[i] == label,
                 lambda i: cells[i] == cell,
+                lambda i: isinstance(label, str) and words[i] == plain_text(label),
             ):
                 if found := list(filter(same, range(self.count))):
                     return found

@@ -74,7 +74,7 @@ def _refuse(space: Space, x: Any, broken: np.ndarray, hint: str, alone: bool) ->
 
 def _broken_rules(space: Space, x: Any) -> list[Array]:
     """For each mixture and constraint, which points (n, ...) break it by more than rounding."""
-    broken = [~simplex.holds(space.encode(x)) for simplex in space.simplexes]
+    broken = [~(s.holds(space.encode(x)) & s.can_be_made(space.encode(x))) for s in space.simplexes]
     if space.constraints is None:
         return broken
 
@@ -89,6 +89,10 @@ def _breach(space: Space, point: Any, rule: int) -> str:
     if rule < len(space.mixtures):
         names, total = space.mixtures[rule]
         found = sum(space.layout.split(point)[name].item() for name in names)
+        if (simplex := space.simplexes[rule]).holds(space.encode(point))[0]:
+            rules = {"max_parts": simplex.max_parts, "step": simplex.step}
+            broken = " or ".join(f"{k}={v}" for k, v in rules.items() if v)
+            return f"has {list(names)} that break {broken}"
         return f"has {list(names)} that do not sum to {total:g} but to {found:g}"
     values, entry = constraints_at(space, space.conform(point))[0], rule - len(space.mixtures)
     which = f"its entry {entry}" if len(values) > 1 else "it"

@@ -17,9 +17,10 @@ from jbo.spaces._constraints import (
     find_anchors,
     rounding_of,
 )
-from jbo.spaces._mixture import Simplex
 from jbo.spaces._reading import entries_of
+from jbo.spaces._simplex import Simplex
 from jbo.spaces._space import Space
+from jbo.spaces._steps import stepped
 
 SAME = 1e-6  # in the unit cube
 _EXCLUDED_RADIUS = 2e-3  # along a real range
@@ -66,7 +67,10 @@ class Limits(Pytree):
             anchors = find_anchors(still.excess, still.shaped, points, keys[1])
             limits, exists = limits.replace(anchors=anchors), exists & (anchors.depths >= 0).any()
         for simplex in mixtures:
-            exists &= simplex.holds(limits.shaped(lower[None]), 1e-5)[0]
+            point = limits.as_made(limits.shaped(lower[None]))
+            exists &= simplex.holds(point, 1e-5)[0]
+            if simplex.max_parts or simplex.step:
+                exists &= simplex.can_be_made(point)[0] & limits.agrees(point)[0]
         return limits.replace(exists=exists)
 
     def fixing(self, values: dict[int, Any]) -> "Limits":
@@ -83,6 +87,8 @@ class Limits(Pytree):
                 if space.conditions:
                     value = jnp.where(space.active(x)[..., i], value, space.entry(x, i))
                 x = space.with_entry(x, i, value)
+        for step, i in ((s.step, i) for s in self.mixtures for i in s.columns if s.step):
+            x = space.with_entry(x, i, stepped(0.0, step, jnp.round(space.entry(x, i) / step)))
         return x
 
     def project(self, unit: Array, *, final: bool = False) -> Array:
@@ -91,7 +97,12 @@ class Limits(Pytree):
         A `final` one stays inside by a margin, however the constraints are rounded.
         """
         unit = self.shaped(unit)
-        return unit if self.anchors is None else self._retracted(unit, final)
+        return self.as_made(unit if self.anchors is None else self._retracted(unit, final))
+
+    def as_made(self, unit: Array) -> Array:
+        for simplex in self.mixtures:
+            unit = simplex.as_made(unit, self.lower, self.upper)
+        return unit
 
     @jit(2)  # these three are traced once for each shape, however often they are called
     def _retracted(self, unit: Array, final: bool) -> Array:
@@ -114,9 +125,10 @@ class Limits(Pytree):
             unit = simplex.spread(unit, self.lower, self.upper)
         unit = self.shaped(unit)
         if self.anchors is None:
-            return unit
+            return self.as_made(unit)
         others = self.anchors.points[np.arange(len(unit)) % NUM_ANCHORS]
-        return jnp.where((self.excess(unit) <= 0).all(axis=1, keepdims=True), unit, others)
+        is_allowed = (self.excess(unit) <= 0).all(axis=1, keepdims=True)
+        return self.as_made(jnp.where(is_allowed, unit, others))
 
     def permits(self, unit: Array) -> Array:
         """Which of some projected points (n, d) are not excluded, and meet the constraints."""
@@ -139,7 +151,9 @@ class Limits(Pytree):
 
     @jit()
     def excess(self, unit: Array) -> Array:
-        return constraints_at(self.space, self.decode(unit, jnp.zeros(len(unit), int)))
+        return constraints_at(
+            self.space, self.decode(self.as_made(unit), jnp.zeros(len(unit), int))
+        )
 
     def is_excluded(self, snapped: Array) -> Array:
         if self.request.excluded is None:

@@ -15,6 +15,7 @@ from jax import Array
 from jbo._core.checks import (
     as_array,
     as_count,
+    as_numbers,
     check_size,
     float_dtype,
     is_concrete,
@@ -24,6 +25,7 @@ from jbo._core.checks import (
 from jbo._core.pytree import STATIC, Pytree, static, take
 from jbo.spaces._interval import Interval, as_bounds
 from jbo.spaces._labels import Labels
+from jbo.spaces._steps import as_step, digits_in, stepped
 
 When = Mapping[str, Any] | None
 
@@ -117,7 +119,7 @@ class Parameter(Pytree):
             whole = given.astype(jax.dtypes.canonicalize_dtype(int))
             if np.array_equal(whole, given):
                 return whole  # type: ignore[return-value]  # floats would round large ones
-        return as_array(x, name)
+        return as_array(as_numbers(x, name), name)
 
     def conform(self, x: Array) -> Array:
         """`x`, moved into range if rounding alone has kept it out."""
@@ -139,6 +141,7 @@ class Real(Interval, Parameter):
     """A real number from `lower` to `upper`; with `log=True`, searched by its logarithm.
 
     With a `shape` it is an array, to which the bounds are broadcast, with a coordinate an entry.
+    With a `step` it takes only the values `lower + k · step`, as an instrument does.
     Any parameter may apply only `when={name: a value, or a list}` of others that are not real.
 
     >>> jbo.spaces.Real(1e-5, 0.1, log=True)
@@ -151,8 +154,22 @@ class Real(Interval, Parameter):
     log: bool = static()
     shape: tuple[int, ...] = static()
 
+    def __new__(cls, *bounds: Any, step: Any = None, **options: Any) -> Any:
+        if step is None:
+            return object.__new__(cls)
+        if options.pop("log", False) or options.pop("shape", ()) != ():
+            raise ValueError("a Real with a step cannot have log=True or a shape: use Discrete")
+        return Stepped(*bounds, step=step, **options)
+
     def __init__(
-        self, lower: Any, upper: Any, *, log: bool = False, when: When = None, shape: Any = ()
+        self,
+        lower: Any,
+        upper: Any,
+        *,
+        log: bool = False,
+        when: When = None,
+        shape: Any = (),
+        step: float | None = None,
     ) -> None:
         sizes = shape if isinstance(shape, tuple | list) else [shape]
         shape = tuple(as_count(size, "Real's shape") for size in sizes)
@@ -172,7 +189,7 @@ class Real(Interval, Parameter):
         return take(self, index).replace(shape=()) if self.shape else self
 
     def read(self, x: Any, name: str) -> Array:
-        return as_array(x, name)
+        return as_array(as_numbers(x, name), name)
 
     def plain(self, column: np.ndarray) -> list[Any]:
         return column.tolist()
@@ -253,3 +270,61 @@ class Integer(Parameter):
             fits = max(-self.lower, self.upper, self.count - 1) < 2**63
             remedy = precision_remedy() if fits else "use Real, and round it"
             raise ValueError(f"{self} is beyond {dtype} precision, where {limit}: {remedy}")
+
+
+class Stepped(Parameter):
+    """What `Real(step=)` makes. Like an `Integer`, it is searched by its index."""
+
+    lower: float = static()
+    upper: float = static()
+    step: float = static()
+
+    log = False
+    saved_as = "Real in steps"
+
+    def __init__(self, lower: Any, upper: Any, *, step: Any, when: When = None) -> None:
+        lower, upper = map(float, as_bounds(lower, upper, "Real", ()))
+        self._set_when(when)
+        self._set(lower=lower, upper=upper, step=as_step(step, "Real's step"))
+
+    def __repr__(self) -> str:
+        return f"Real({self.lower}, {self.upper}, step={self.step}{self._shown_when()})"
+
+    @property
+    def count(self) -> int:
+        return math.floor((self.upper - self.lower) / self.step * (1 + 1e-12) + 1e-9) + 1
+
+    def value_of(self, index: Array) -> Array:
+        return stepped(self.lower, self.step, index)
+
+    def value_at(self, unit: Array) -> Array:
+        return self.value_of(jnp.clip(jnp.floor(unit * float(self.count)), 0, self.count - 1.0))
+
+    def unit_of(self, x: Array) -> Array:
+        return (self._nearest(x) + 0.5) / float(self.count)
+
+    def locate(self, x: Array) -> Array:
+        return ((jnp.asarray(x, float) - self.lower) / self.step + 0.5) / float(self.count)
+
+    def _nearest(self, x: Array) -> Array:
+        index = jnp.round((jnp.asarray(x, float) - self.lower) / self.step)
+        return jnp.clip(index, 0, self.count - 1.0)
+
+    def contains(self, x: Array) -> Array:
+        slack = jnp.minimum(1e-6 * (self.step + jnp.abs(x)), self.step / 100)
+        return jnp.abs(x - self.value_of(self._nearest(x))) <= slack
+
+    def conform(self, x: Array) -> Array:
+        return jnp.where(self.contains(x), self.value_of(self._nearest(x)), x)
+
+    def refusal(self) -> str:
+        return f"no value of {self}"
+
+    def label(self, x: np.ndarray) -> Any:
+        """Without the digits that float32 has added."""
+        written = round(x.item(), digits_in(self.lower, self.step))
+        return written if x.dtype.type(written) == x else x.item()
+
+    def check_precision(self) -> None:
+        if max(-self.lower, self.upper) * np.finfo(float_dtype()).eps > self.step / 100:
+            raise ValueError(f"{self} is beyond {float_dtype()} precision: {precision_remedy()}")

@@ -6,8 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jbo._core.checks import as_array, as_float, as_points, numpy_for
-from jbo._core.tables import as_table, columns_of, prefixed
+from jbo._core.checks import as_array, as_float, as_numbers, as_points, numpy_for
+from jbo._core.tables import as_table, columns_of, prefixed, renamed
 from jbo.spaces._space import Space
 
 
@@ -37,6 +37,7 @@ def read(space: Space, x: Any) -> Any:
 def _read_array(space: Space, x: Any) -> Any:
     """A table is read by position, unless it has the space's own headings."""
     x, (shape,) = as_table(x), space.layout.shapes
+    x = renamed(x, space.names) if hasattr(x, "keys") else x
     is_named = hasattr(x, "keys") and (space.layout.headed or all(n in x for n in space.names))
     if is_named or len(shape) == 1:
         points = as_points(x, space.dim, space.names if is_named else None)
@@ -73,17 +74,20 @@ def columns_in(space: Space, x: Any) -> dict[str, Any]:
     """Each parameter's column, from points, a dict of columns, a table or a list of dicts."""
     layout, parameters = space.layout, space.parameters
     optional = [name for name, parameter in parameters.items() if parameter.when]
+    x = x if isinstance(x, list | tuple) else as_table(x)
     if isinstance(x, list | tuple) and not x:
         return {name: [] for name in parameters}
     if layout.is_dict and isinstance(x, list | tuple) and all(isinstance(r, Mapping) for r in x):
         blanks = {k: np.full(s, np.nan) if (s := _shape(parameters[k])) else None for k in optional}
-        x = as_table([blanks | _gathered(space, layout.by_name(row)) for row in x])
+        x = as_table(
+            [blanks | _gathered(space, renamed(layout.by_name(row), space.names)) for row in x]
+        )
     elif layout.is_dict and not hasattr(x, "keys"):
         raise TypeError(f"x must be a dict or table of {list(space.tree)}, not {x!r:.80}")
     elif any(layout.shapes):
-        x = _gathered(space, layout.by_name(x))
+        x = _gathered(space, renamed(layout.by_name(x), space.names))
     else:
-        x = layout.by_name(x)
+        x = renamed(layout.by_name(x), space.names)
     absent = [name for name in optional if name not in x and prefixed(name) not in x]
     columns = columns_of(x, [name for name in parameters if name not in absent])
     for name, parameter in space.labelled.items():
@@ -98,7 +102,7 @@ def _gathered(space: Space, x: Any) -> dict[Any, Any]:
     for (name, span), shape in zip(space.layout.spans.items(), space.layout.shapes, strict=True):
         entries = [space.names[i] for i in span]
         if shape and name not in found and all(entry in found for entry in entries):
-            columns = [as_float(found[entry], f"x[{entry!r}]") for entry in entries]
+            columns = [as_numbers(found[entry], f"x[{entry!r}]") for entry in entries]
             found[name] = numpy_for(columns).stack(columns, -1).reshape(*columns[0].shape, *shape)
     return found
 
@@ -122,6 +126,14 @@ def entries_of(space: Space, given: Any, what: str) -> dict[int, tuple[Any, Any]
     if len(dict(entries)) < len(entries):
         raise ValueError(f"{what} names one parameter twice: {list(given.keys())}")
     return dict(entries)
+
+
+def shared_in(space: Space, names: Any) -> list[int]:
+    """The coordinates of the parameters that a batch shares."""
+    if not isinstance(names, list | tuple | set):
+        raise TypeError(f"shared must be a list of names, not {names!r:.80}")
+    spans = space.layout.groups
+    return sorted({i for k in names for i in spans.get(k) or [space.coordinate(k, "shared")]})
 
 
 def index_column(name: str) -> str:

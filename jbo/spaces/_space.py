@@ -19,8 +19,9 @@ from jbo.spaces._choices import Categorical
 from jbo.spaces._conditions import Conditions
 from jbo.spaces._interval import Intervals
 from jbo.spaces._layout import Layout, is_parameter
-from jbo.spaces._mixture import Mixtures, Simplex, mixtures_in
+from jbo.spaces._mixture import Mixtures, mixtures_in
 from jbo.spaces._parameters import Parameter, Real
+from jbo.spaces._simplex import Simplex
 
 _RESOLUTION = 2**20  # coordinates closer than its inverse count as one
 GRID_LEVELS = 16
@@ -124,7 +125,8 @@ class Space(Pytree):
     @property
     def may_repeat(self) -> bool:
         """Whether two random points can be the same. A branch may have no real parameter."""
-        return bool(self.conditions or self.levels.all())
+        is_counted = self.each(lambda p: bool(p.count or getattr(p, "step", None)))
+        return bool(self.conditions or is_counted.all())
 
     @property
     def has_rules(self) -> bool:
@@ -137,7 +139,8 @@ class Space(Pytree):
             parts = [self.parameters[name] for name in names]
             lower, upper = jnp.array([[part.lower, part.upper] for part in parts], float).T
             columns = tuple(map(self.names.index, names))
-            return Simplex(columns, names, total, upper - lower, total - lower.sum())
+            rules = parts[0].max_parts, parts[0].step
+            return Simplex(columns, names, total, *rules, lower, upper - lower)
 
         return [simplex(*group) for group in self.mixtures]
 

@@ -52,7 +52,7 @@ def _column(column: Any, name: str) -> tuple[Parameter, np.ndarray]:
     is_number = {type(cell) for cell in cells} <= {int, float}
     if is_number:
         require_finite(np.array(cells, float), name)
-    is_category = str(getattr(column, "dtype", "")) == "category"
+    is_category = str(getattr(column, "dtype", "")).lower().startswith(("categor", "enum"))
     if is_number and not is_category:
         numbers = np.array(cells)
         if len(levels := np.unique(numbers)) <= GRID_LEVELS:

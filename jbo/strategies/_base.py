@@ -44,6 +44,8 @@ class Context(Pytree, kw_only=True):
     """The rows of every other column that is in use, such as "cost", which is -1 if untold."""
     done: Array
     """(rows,): the trials that have a finite result."""
+    measured: Array
+    """(rows, objectives): of those trials, the gains that are known."""
     failed: Array
     """(rows,): those whose result was not finite."""
     pending: Array
@@ -86,7 +88,9 @@ class Context(Pytree, kw_only=True):
     def observations(self) -> Observations:
         """The objectives and the constraints, for a `Learner`."""
         gains, noise, signs = self.gains, self.noise_variance, self.signs
+        mask = self.done[:, None] & self.measured if gains.shape[1] > 1 else self.done[:, None]
         if count := self.constraints.shape[1]:
+            mask = jnp.hstack([mask, jnp.repeat(self.done[:, None], count, axis=1)])
             gains = jnp.hstack([gains, -self.constraints])
             noise = more_columns(noise, count)
             signs = jnp.append(signs, -jnp.ones(count))
@@ -95,7 +99,7 @@ class Context(Pytree, kw_only=True):
             roles=("objective",) * self.gains.shape[1] + ("constraint",) * count,
             gains=gains,
             noise_variance=noise,
-            mask=jnp.broadcast_to(self.done[:, None], gains.shape),
+            mask=mask,
             failed=self.failed,
             signs=signs,
             key=self.key,
@@ -111,7 +115,9 @@ class Context(Pytree, kw_only=True):
 
     def first(self, rows: int) -> Self:
         codes, tried = self.region.codes[:rows], self.region.tried[:rows]
-        fields = take({name: getattr(self, name) for name in (*_ROWS, "inside")}, slice(rows))
+        fields = take(
+            {name: getattr(self, name) for name in (*_ROWS, "measured", "inside")}, slice(rows)
+        )
         return self.replace(region=self.region.replace(codes=codes, tried=tried), **fields)
 
 

@@ -43,7 +43,7 @@ def maximize_acquisition(
     ...         return jbo.strategies.maximize_acquisition(jbo.acquisitions.UCB(), context, models)
     """
     check_objectives(acquisition, models.observations.roles.count("objective"))
-    plugins, count = context.plugins, context.count
+    plugins, count, fitted, models = context.plugins, context.count, models, models.believing()
     whole, weight = (
         plugins.region(region or context.region, context, models),
         plugins.weight(context),
@@ -83,7 +83,7 @@ def maximize_acquisition(
     points, scores = smallest_fit(sizes, jnp.sum(context.pending), batch)
     points = plugins.finish(points, context, models)
     ok = models.ok & ~jnp.isnan(scores).any()
-    return Proposal(points, context.memory, scores, ok, models, whole)
+    return Proposal(points, context.memory, scores, ok, fitted, whole)
 
 
 def _apart(search: Search, others: Array, mask: Array) -> Search:

@@ -155,7 +155,7 @@ def test_a_new_ingredient_was_in_no_earlier_mixture():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda study: study.tell(1, 1.0, x={"T": 0.5}), "x has 'T'"),
+        (lambda study: study.tell(1, 1.0, x={"u": 0.5}), "x has 'u'"),
         (lambda study: study.tell(1, 1.0, x={"hours": 3}), r"x\['hours'\] is 3.*allow_outside"),
         (lambda study: study.tell(1, [1.0, 2.0], x={"hours": 1}), "value must have shape"),
         (lambda study: study.tell(0, 1.0), "use correct"),

@@ -98,7 +98,7 @@ def test_what_is_active_must_be_given(x, cause):
     [
         ({"optimiser": "sgd"}, "'extra' depends on 'optimiser', which is not in the space"),
         ({"rate": 0.5}, "'extra' depends on 'rate', which is real"),
-        ({"optimizer": "SGD"}, "'extra' depends on is 'SGD', which is not one of"),
+        ({"optimizer": "sdg"}, "'extra' depends on is 'sdg', which is not one of"),
         ({"drops": [4, 5]}, "'extra' depends on is 5"),
         ({"optimizer": []}, "empty"),
         ({"extra": 1}, "circle"),

@@ -1,0 +1,91 @@
+"""Earlier results as users keep them: points and outcomes, in one table or in several."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jbo._core.checks import is_concrete
+from jbo._core.tables import aligned, as_table, has_index, is_empty, is_series, prefixed, renamed
+from jbo.rows._columns import Schema
+from jbo.rows._names import Names, by_label
+from jbo.rows._outcome import Outcome, as_outcome, names_after, unlabelled
+from jbo.rows._rows import Status
+
+
+class Sheet(NamedTuple):
+    x: Any
+    outcome: Outcome  # of arrays
+    many: bool
+    names: Names
+    unfinished: np.ndarray | None  # each row's status, should it have no value; or 0
+
+
+def read_sheet(x: Any, outcome: Any, schema: Schema) -> Sheet:
+    """Without an `outcome`, `x` holds those too, and a row that has none is still pending."""
+    x, is_one_table = x if isinstance(x, list | tuple) else as_table(x), outcome is None
+    if is_one_table and not hasattr(outcome := as_table(x), "keys"):
+        raise TypeError("observe needs an outcome, unless x is a table that holds the outcomes too")
+    outcome, index = as_outcome(outcome), None
+    if many := _is_many(x, outcome.value, schema):
+        indexed = [part for part in jax.tree.leaves(x) if has_index(part)]
+        if indexed:
+            index = indexed[0].index
+            x = jax.tree.map(lambda part: aligned(part, index, "a column of x"), x)
+    schema = schema._replace(names=names_after(outcome, schema, many))
+    outcome = unlabelled(outcome, schema, many, index)
+    if many and is_concrete(x, outcome) and hasattr(as_table(x), "keys"):
+        x, outcome = _without_empty_rows(x, outcome)
+    unfinished = unfinished_in(x, schema.space.names)
+    if is_one_table and unfinished is None:
+        unfinished = np.array(Status.PENDING)
+    return Sheet(x, outcome, many, schema.names, unfinished)
+
+
+def _is_many(x: Any, value: Any, schema: Schema) -> bool:
+    if hasattr(x, "columns") or hasattr(value, "columns"):
+        return True
+    if is_series(value):
+        own = schema.names.headings("objectives", schema.objectives)
+        return schema.objectives == 1 and own[0] not in renamed(value, own)
+    if by_label(value, False, schema.objectives) is not None:
+        own = schema.names.headings("objectives", schema.objectives)
+        return any(np.ndim(part) for name, part in renamed(value, own).items() if name in own)
+    return value.ndim > (schema.objectives > 1)
+
+
+def _without_empty_rows(x: Any, outcome: Outcome) -> tuple[Any, Outcome]:
+    value, table = np.asarray(outcome.value), as_table(x)
+    if not value.ndim or not (blank := np.isnan(value).reshape(len(value), -1).all(axis=1)).any():
+        return x, outcome
+    columns = {name: table[name] for name in table.keys()}  # noqa: SIM118
+    if any(np.shape(np.asarray(c, object))[:1] != blank.shape for c in columns.values()):
+        return x, outcome  # which is for the reader to refuse
+    for column in columns.values():
+        blank &= np.fromiter(map(is_empty, column), bool)
+    if not blank.any():
+        return x, outcome
+
+    def kept(part: Any) -> Any:
+        if np.shape(part)[:1] != blank.shape:
+            return part
+        return np.asarray(part, object if isinstance(part, list) else None)[~blank]
+
+    rows = {
+        k: [c for c, skip in zip(v, blank, strict=True) if not skip] for k, v in columns.items()
+    }
+    parts = jax.tree.map(kept, outcome.given, is_leaf=lambda node: isinstance(node, list))
+    if isinstance(x, list | tuple):
+        return [row for row, skip in zip(x, blank, strict=True) if not skip], Outcome(**parts)
+    return x[~blank] if has_index(x) else rows, Outcome(**parts)
+
+
+def unfinished_in(table: Any, names: tuple[Any, ...]) -> np.ndarray | None:
+    """Each row's status in an exported history of `names`, if it has no result; otherwise 0."""
+    table = as_table(table)
+    if not hasattr(table, "keys") or "status" not in (table := renamed(table, ["status"])):
+        return None
+    if "status" in names and prefixed("status") not in table:
+        return None
+    words = np.char.strip(np.char.lower(np.asarray(table["status"], object).astype(str)))
+    return Status.PENDING * (words == "pending") + Status.CANCELLED * (words == "cancelled")

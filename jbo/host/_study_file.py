@@ -1,5 +1,6 @@
 """A study's checkpoint: the file of its state, with what a state cannot hold beside it."""
 
+import dataclasses
 import os
 from typing import Any
 
@@ -58,6 +59,11 @@ class StudyFile:
                 raise ValueError(f"{self._path} does not match: {cause}")
         extras = manifest.get("ledger") or {}
         queue, excluded = (tuple(map(dict, extras.get(k, ()))) for k in ("queue", "excluded"))
+        labels: Any = {k: tuple(v) for k, v in extras.get("labels", {}).items()}
+        for kind in labels.keys() & state.names.declared:
+            if labels[kind] != getattr(state.names, kind):
+                raise ValueError(f"{self._path} does not match: its {kind} are {labels[kind]}")
+        state = state.replace(names=dataclasses.replace(state.names, **labels))
         return new.replace(
             like=_with_aux(state, new.aux_shapes),
             identity=manifest["study"],
@@ -99,6 +105,11 @@ def _extras(record: StudyRecord, state: State) -> dict[str, Any] | None:
         "guessed": [[row, _pairs(trial.guessed)] for row, trial in trials if trial.guessed],
         "queue": list(map(_pairs, record.queue)),
         "excluded": list(map(_pairs, record.excluded)),
+        "labels": {
+            kind: [k if isinstance(k, int) else as_text(k) for k in labels]
+            for kind in ("objectives", "constraints")
+            if (labels := getattr(state.names, kind))
+        },
         "num_moved": max((row + 1 for row, trial in trials if trial.is_moved), default=0),
     }
     return extras if any(extras.values()) else None

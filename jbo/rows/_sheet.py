@@ -56,7 +56,7 @@ def _is_many(x: Any, value: Any, schema: Schema) -> bool:
 
 def _without_empty_rows(x: Any, outcome: Outcome) -> tuple[Any, Outcome]:
     value, table = np.asarray(outcome.value), as_table(x)
-    if not value.ndim or not (blank := np.isnan(value).reshape(len(value), -1).all(axis=1)).any():
+    if not value.ndim or not (blank := np.isnan(value).all(tuple(range(1, value.ndim)))).any():
         return x, outcome
     columns = {name: table[name] for name in table.keys()}  # noqa: SIM118
     if any(np.shape(np.asarray(c, object))[:1] != blank.shape for c in columns.values()):

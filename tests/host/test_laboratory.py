@@ -45,6 +45,12 @@ def test_a_sheet_reads_the_same_however_it_was_saved(sheet):
     assert found.to_dict("list") == read(SHEET).to_dict("list")
 
 
+def test_a_sheet_with_no_rows_adds_nothing():
+    (study := lab()).observe(read(SHEET)[:0])
+    study.observe(read(SHEET.splitlines()[0] + "\n,,,,\n"))
+    assert len(study.result().history.id) == 0
+
+
 def test_an_export_is_observed_whole_with_its_pending_rows():
     (study := lab()).observe(read(SHEET + "50,water,,,\n"))
     (other := lab()).observe(exported := study.result().history.to_pandas())
@@ -81,6 +87,13 @@ def test_an_objective_is_filled_in_later_and_the_file_keeps_the_names(tmp_path):
     assert (history.value.tolist(), history.constraints.tolist()) == ([[7, 3]], [[-1]])
     with pytest.raises(ValueError, match="objectives"):
         lab(checkpoint=tmp_path / "lab", objectives={"impurity": "max", "product": "min"})
+
+
+def test_labels_that_were_never_declared_are_still_matched_after_reopening(tmp_path):
+    for columns in (["product", "impurity"], ["impurity", "product"]):
+        study = jbo.Study(SPACE, num_objectives=2, checkpoint=tmp_path / "lab")
+        study.observe(read(SHEET), read(SHEET)[columns])
+    assert study.result().history.value.tolist() == [[1, 5], [2, 4]] * 2
 
 
 def test_the_pure_loop_matches_names_and_fills_in():

@@ -107,7 +107,8 @@ _CENTRES = 1e-4 * np.array(
 
 
 def _hartmann6(x: Array) -> Array:
-    depths, widths, centres = map(jnp.asarray, (_DEPTHS, _WIDTHS, _CENTRES))
+    # Copies, since JAX would reuse an array's float32 conversion once x64 is switched on.
+    depths, widths, centres = (jnp.asarray(a.copy()) for a in (_DEPTHS, _WIDTHS, _CENTRES))
     distances = jnp.sum(widths * (x[..., None, :] - centres) ** 2, axis=-1)
     return -jnp.sum(depths * jnp.exp(-distances), axis=-1)
 

@@ -108,6 +108,16 @@ def test_stated_minima(float64, name):
     assert found.fun > problem.minimum - 1e-7
 
 
+def test_a_problem_keeps_its_digits_after_it_was_traced_in_float32():
+    narrow = problems.hartmann6()
+    traced = jax.make_jaxpr(narrow)(narrow.minimizer)
+    assert traced.out_avals[0].dtype == np.float32
+    with jax.enable_x64(True):
+        wide = problems.hartmann6()
+        value = jax.jit(wide.__call__)(wide.minimizer)
+    assert float(value) == pytest.approx(-3.322368011415515, abs=1e-9)
+
+
 def test_the_reference_is_up_to_date():
     page = make_reference.PAGE.read_text(encoding="utf-8")
     assert page == make_reference.reference(), "run python docs/make_reference.py"

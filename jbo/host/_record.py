@@ -82,6 +82,12 @@ def _status_of(held: Held) -> list[Status]:
     return [Status.DONE if done else Status.FAILED for done in np.asarray(is_done(held))]
 
 
+def _kept(trial: TrialRecord) -> Held:
+    """The row of a finished trial, for what it is not told again."""
+    lost = () if trial.status == Status.DONE else ("constraints", "noise_variance")
+    return {name: cell[None] for name, cell in trial.told.items() if name not in lost}
+
+
 def in_numbers(record: StudyRecord, row: int, outcome: Any) -> tuple[StudyRecord, Outcome]:
     """A trial's outcome without its labels. An objective that it leaves out stays as it was."""
     like, trial, outcome = record.like, record.trials[row], fetched(outcome)
@@ -96,13 +102,11 @@ def is_unfilled(trial: TrialRecord) -> bool:
 
 def filled(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool) -> StudyRecord:
     """With objectives that the trial lacked. Those that it has cannot change this way."""
-    old = record.trials[row].told
-    new = rows_told(outcome, record.like, (), {k: cell[None] for k, cell in old.items()})["value"][
-        0
-    ]
-    value = np.where(np.isnan(new), old["value"], new)
-    if (~np.isnan(old["value"]) & (value != old["value"])).any():
-        raise ValueError(f"trial {row} already has {old['value']}. To mend its result, use correct")
+    trial = record.trials[row]
+    old, (new,) = trial.told["value"], rows_told(outcome, record.like, (), _kept(trial))["value"]
+    value = np.where(np.isnan(new), old, new)
+    if (~np.isnan(old) & (value != old)).any():
+        raise ValueError(f"trial {row} already has {old}. To mend its result, use correct")
     return told(record, row, outcome.replace(value=value), x, is_open)
 
 
@@ -110,9 +114,7 @@ def told(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool)
     """With a trial's outcome, and at any `x`. What a finished one is not told again stays."""
     trial, kept, aux = record.trials[row], {}, {}
     if trial.status in FINISHED:
-        lost = () if trial.status == Status.DONE else ("constraints", "noise_variance")
-        kept = {name: cell[None] for name, cell in trial.told.items() if name not in lost}
-        record, aux = record.refitting(), trial.aux
+        record, kept, aux = record.refitting(), _kept(trial), trial.aux
     if x is not None:
         cells = trial.former | trial.cells | as_cells(record.space, x)
         others = [*record.trials[:row], *record.trials[row + 1 :]]

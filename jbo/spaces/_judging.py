@@ -74,7 +74,8 @@ def _refuse(space: Space, x: Any, broken: np.ndarray, hint: str, alone: bool) ->
 
 def _broken_rules(space: Space, x: Any) -> list[Array]:
     """For each mixture and constraint, which points (n, ...) break it by more than rounding."""
-    broken = [~(s.holds(space.encode(x)) & s.can_be_made(space.encode(x))) for s in space.simplexes]
+    unit: Any = space.encode(x) if (simplexes := space.simplexes) else None
+    broken = [~(simplex.holds(unit) & simplex.can_be_made(unit)) for simplex in simplexes]
     if space.constraints is None:
         return broken
 

@@ -1,4 +1,4 @@
-"""Every saved file is an .npz with a JSON manifest. docs/checkpoints.md has the format."""
+"""A state or a sweep's chunk as an .npz with a JSON manifest: see docs/checkpoints.md."""
 
 import dataclasses
 import glob
@@ -8,7 +8,8 @@ import os
 import time
 import uuid
 import zipfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,10 @@ class Format:
         return max(self.required)
 
 
+def resolved(path: str | os.PathLike[str]) -> Path:
+    return Path(path).expanduser().resolve()
+
+
 def is_key(leaf: Any) -> bool:
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
@@ -45,13 +50,19 @@ def write(
     listing = [{"name": name, "dtype": array.dtype.name} for name, array in arrays.items()]
     text = json.dumps({"format": form.kind, "version": form.version, **manifest, "arrays": listing})
     members: dict[str, Any] = {str(i): array for i, array in enumerate(arrays.values())}
-    temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
     path.parent.mkdir(parents=True, exist_ok=True)
+    with temporary_for(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, allow_pickle=False, manifest=np.array(text), **members)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def temporary_for(path: Path) -> Iterator[Path]:
+    """Where to write what is then to take its place."""
+    temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex}.tmp")
     try:
-        with temporary.open("wb") as file:
-            np.savez(file, allow_pickle=False, manifest=np.array(text), **members)
-            file.flush()
-            os.fsync(file.fileno())
+        yield temporary
         _rename(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)

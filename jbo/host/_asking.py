@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,14 +29,24 @@ class ExhaustedError(RuntimeError):
 class Trial:
     """A point to evaluate: `x` is shaped like the space, of plain values. `index` is a pool's row.
 
-    A parameter that is inactive is left out.
+    A parameter that is inactive is left out. The rest is as it was when this was made: `value` is
+    `None` until it has finished, and a dict with named objectives; `error` says why it failed.
     """
 
     id: int
     x: Any
     index: int | None = None
+    status: Status = dataclasses.field(default=Status.PENDING, kw_only=True)
+    value: Any = dataclasses.field(default=None, kw_only=True)
+    error: str | None = dataclasses.field(default=None, kw_only=True)
     # The study's identity, and the point as it was asked, which the user may have changed in `x`.
     origin: tuple[str | None, str] | None = dataclasses.field(default=None, repr=False)
+
+    def __repr__(self) -> str:
+        shown = {"id": self.id, "x": self.x, "index": self.index}
+        if self.status != Status.PENDING:
+            shown |= {"status": self.status.name.lower(), "value": self.value, "error": self.error}
+        return f"Trial({', '.join(f'{k}={v!r}' for k, v in shown.items() if v is not None)})"
 
 
 def asked(record: StudyRecord, count: int, fixed: Cells, compiler: Precompiler) -> StudyRecord:
@@ -66,9 +77,10 @@ def asked_alike(
 
 
 def _proposed(record: StudyRecord, count: int, fixed: Cells, compiler: Precompiler) -> StudyRecord:
-    space, shown, plugins = record.space, list(record.trials), Plugins()
+    shown: Sequence[TrialRecord]
+    space, shown, plugins = record.space, record.trials, Plugins()
     top: Cells = {}
-    if any(_reports.has_curve(space, trial) for trial in record.trials):
+    if _reports.has_curves(record):
         (shown, top), plugins = _reports.lifted(record), Plugins([Screening()])
     order = Order(_queue.request_of(record, fixed | top), plugins)
     like, trials = compiler.ask(shown, record.like, count, order)
@@ -78,6 +90,8 @@ def _proposed(record: StudyRecord, count: int, fixed: Cells, compiler: Precompil
         if row >= 0:
             cells |= {name: type(cells[name])(value) for name, value in level.items()}
             new.append(TrialRecord(cells, code=None if level else int(codes[row])))
+    # The rest is as it was, and a file is spared what is still the same object.
+    like = record.like.replace(rows=like.rows, memory=like.memory, faults=like.faults)
     return record.replace(like=like).with_trials(len(record.trials), *new)
 
 
@@ -85,7 +99,18 @@ def handle_of(record: StudyRecord, row: int) -> Trial:
     trial = record.trials[row]
     x = as_point(record.space, trial.cells, record.tree)
     index = trial.code if record.space.has_rows else None
-    return Trial(row, x, index, (record.identity, describe(trial.cells)))
+    origin, value = (record.identity, describe(trial.cells)), _value_of(record, trial)
+    error = trial.error or ("its outcome was not finite" if trial.status == Status.FAILED else None)
+    return Trial(row, x, index, origin, status=trial.status, value=value, error=error)
+
+
+def _value_of(record: StudyRecord, trial: TrialRecord) -> Any:
+    if trial.status not in FINISHED:
+        return None
+    values, names = trial.told["value"].tolist(), record.like.names
+    if "objectives" in names.declared:
+        return dict(zip(names.headings("objectives", len(values)), values, strict=True))
+    return values[0] if len(values) == 1 else np.array(values)
 
 
 def row_of(record: StudyRecord, trial: Trial | int) -> int:

@@ -11,6 +11,7 @@ from jbo.host import _reports
 from jbo.host._on_host import first_state
 from jbo.host._queue import exclusions, still_inside
 from jbo.host._record import StudyRecord, moved
+from jbo.host._trial_list import TrialList
 from jbo.host._trials import TrialRecord, state_of
 from jbo.loop._state import State
 from jbo.rows._columns import columns_in
@@ -49,21 +50,25 @@ def carried(record: StudyRecord, space: Space, strategy: Any, earlier: Any) -> S
     return record.replace(
         tree=tree,
         like=state_of(trials, like),
-        trials=tuple(trials),
+        trials=TrialList(trials),
         queue=still_inside(space, points[len(trials) :]),
         exclusions=exclusions(space, record.excluded),
     )
 
 
-def rejudged(record: StudyRecord) -> StudyRecord:
+def is_misjudged(record: StudyRecord) -> bool:
     """A file holds only a constraint's name, and its code may have been edited since."""
-    space = record.space
-    if space.constraints is None:
-        return record
-    now = admitted(space, record.like.rows.x, allow_outside=True).outside
+    if (space := record.space).constraints is None:
+        return False
+    now = admitted(space, state_of(record.trials, record.like).rows.x, allow_outside=True).outside
     if any(is_out != trial.outside for trial, is_out in zip(record.trials, now, strict=False)):
-        return carried(record, space, None, None).replace(tree=record.tree)
-    return record.replace(queue=still_inside(space, record.queue))
+        return True
+    queued = record.queue and points_of(space, record.queue, is_open=True)
+    return bool(record.queue and admitted(space, queued, allow_outside=True).outside.any())
+
+
+def rejudged(record: StudyRecord) -> StudyRecord:
+    return carried(record, record.space, None, None).replace(tree=record.tree)
 
 
 def _has_results(trials: Any) -> bool:

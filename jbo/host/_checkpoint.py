@@ -1,36 +1,17 @@
 """Save a state, and load it into the structure of another."""
 
 import os
-import warnings
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jbo._core.checks import check_type
-from jbo._core.compilation import program
 from jbo._core.modes import with_blanks
-from jbo._core.pytree import take
-from jbo.algorithms._bayes import BayesOpt
-from jbo.host import _archive, _contents, _settings
-from jbo.host._lock import TAKING, Lock, lock_path
-from jbo.host._migration import migrated
-from jbo.loop._init import empty_rows, first_memory, optional_among
-from jbo.loop._observe import unit_of
+from jbo.host._archive import is_key, resolved
+from jbo.host._database import Database, is_database
+from jbo.host._state_file import read_state, restore, write_state
+from jbo.host._study_tables import Saved, updated
 from jbo.loop._state import State, raise_errors
-from jbo.plugins._past import Past
-from jbo.rows._rows import Status
-from jbo.spaces import Region
-
-_ALWAYS = ("precision", "settings", "num_trials", "keys", "faults", "table/status", "table/value")
-_FORMAT = _archive.Format("jbo state", {1: _ALWAYS, 2: (*_ALWAYS, "cache", "study")})
-CHANGING = (
-    ". Open it with the space and strategy that it last had; study.change gives it others, "
-    "and from then on it opens with those"
-)
 
 
 @with_blanks
@@ -45,175 +26,24 @@ def save(path: str | os.PathLike[str], state: State) -> None:
     State(1 of 10 trials, BayesOpt)
     """
     check_type(state, State, "state")
-    path = resolved(path)
-    with TAKING:
-        lock = Lock.on(path) if lock_path(path).exists() else None  # a Study may be writing there
-        try:
-            if lock and lock.owner:
-                raise ValueError(f"{path} is the checkpoint of an open Study, which saves itself")
-            raise_errors(state.faults)
-            write_state(path, state)
-        finally:
-            del lock
+    if is_database(path := resolved(path)):
+        raise ValueError(f"{path} is the checkpoint of a Study, which saves itself")
+    raise_errors(state.faults)
+    write_state(path, state)
 
 
 @with_blanks
 def load(path: str | os.PathLike[str], *, like: State) -> State:
-    """The state saved at `path`. Make `like` by `init`, with any key and capacity.
+    """The state saved at `path`, or a study's. Make `like` by `init`, with any key and capacity.
 
     `like` supplies the code that a file cannot hold; what `pretrain` learned is in the file.
     One that is damaged, or from another space, strategy, problem or precision, is refused.
     """
     check_type(like, State, "like")
-    path = resolved(path)
-    return restore(path, *read_state(path, like), like)
-
-
-def resolved(path: str | os.PathLike[str]) -> Path:
-    return Path(path).expanduser().resolve()
-
-
-def write_state(
-    path: Path,
-    state: State,
-    study: str | None = None,
-    seed: int | None = None,
-    extras: Any = None,
-    more: Any = (),
-) -> None:
-    digest, cache = _contents.cache_of(state)
-    manifest: dict[str, Any] = {
-        "precision": state.rows.unit.dtype.name,
-        "settings": _texts(state) | ({} if seed is None else {"seed": str(seed)}),
-    }
-    arrays = _numbers(state) | _contents.record_of(state) | cache | dict(more)
-    arrays = {name: _archive.to_host(leaf) for name, leaf in arrays.items()}
-    manifest |= {"cache": digest, "study": study} | ({"ledger": extras} if extras else {})
-    _archive.write(path, _FORMAT, manifest, arrays)
-
-
-def read_state(path: Path, like: State) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    return migrated(*_archive.read(path, _FORMAT), _texts(like))
-
-
-def restore(
-    path: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray], like: State
-) -> State:
-    stack = arrays["num_trials"].shape
-    like = _with_saved_past(_stacked_as(like, stack), arrays)
-    _check_match(path, manifest, arrays, like)
-    like = like.replace(strategy=_with_numbers("strategy", like.strategy, arrays))
-    columns = {name.split("/")[1] for name in arrays if name.startswith("table/")} - {"index"}
-    state = _per_state(_blank, like, (arrays["table/status"].shape[-1], optional_among(columns)))
-    for name in columns - state.rows.columns.keys():
-        raise ValueError(f"{path} has the column {name!r}: define its jbo.plugins.Column first")
-    state = _contents.with_record(state, _without_memory(arrays))
-    state = state.replace(memory=_per_state(first_memory, state))
-    is_cached = manifest["cache"] == _contents.cache_of(state)[0]
-    state = _contents.with_cache(state, arrays) if is_cached else _per_state(_located, state)
-
-    if _layout(arrays, "memory") != _layout(_contents.record_of(state), "memory"):
-        name = type(like.strategy).__name__
-        message = f"the memory of {name} has other names or shapes than in {path}: it starts afresh"
-        warnings.warn(message, stacklevel=3)
-        arrays = _without_memory(arrays)
-    return _contents.with_record(state, arrays).replace(space=like.space)
-
-
-def _blank(like: State, form: tuple[int, frozenset[str]]) -> State:
-    """With a file's capacity and columns, whichever `like` has."""
-    return like.replace(rows=empty_rows(like.schema, *form), memory=None)
-
-
-def _located(state: State) -> State:
-    """With its rows' coordinates and codes worked out from their points."""
-    rows, space, used = state.rows, state.space, state.rows.status != Status.EMPTY
-    unit = jnp.where(used[:, None], unit_of(space, rows.x, rows.outside), rows.unit)
-    if not space.has_rows:
-        region = Region.whole(space, rows.code, rows.tried)
-        rows = rows.replace(code=region.identify(unit, rows.inside(used)))
-    return state.replace(rows=rows.replace(unit=unit))
-
-
-def _with_saved_past(like: State, arrays: dict[str, np.ndarray]) -> State:
-    """A past is all numbers, so the file can supply it, and nobody need pretrain twice."""
-    strategy = like.strategy
-    if "strategy/past/top" not in arrays or not isinstance(strategy, BayesOpt) or strategy.past:
-        return like
-    blank = Past.blank(take(like.space, (0,) * like.num_trials.ndim))
-    return like.replace(
-        strategy=strategy.replace(past=_with_numbers("strategy/past", blank, arrays))
-    )
-
-
-def _with_numbers(path: str, tree: Any, arrays: dict[str, np.ndarray]) -> Any:
-    named = _settings.numbers(path, tree)
-    leaves = [_contents.restored(arrays.get(name or ""), leaf) for name, leaf in named]
-    return jax.tree.unflatten(jax.tree.structure(tree), leaves)
-
-
-def _check_match(
-    path: Path, manifest: dict[str, Any], arrays: dict[str, np.ndarray], like: State
-) -> None:
-    def refuse(what: str, saved: Any, wanted: Any) -> ValueError:
-        hint = CHANGING if manifest["study"] and what.startswith(("space", "strategy")) else ""
-        return ValueError(f"{path} does not match: its {what} is {saved}, not {wanted}{hint}")
-
-    if manifest["precision"] != like.rows.unit.dtype.name:
-        hint = " (a Study saves in float64: open its file with a Study, or under x64)"
-        raise refuse("precision", manifest["precision"], f"{like.rows.unit.dtype}{hint}")
-    # A setting that only one side knows is one that another release added.
-    for name, text in _texts(like).items():
-        if manifest["settings"].get(name, text) != text:
-            raise refuse(name, manifest["settings"][name], text)
-
-    stack = arrays["num_trials"].shape
-    for key, leaf in _settings.numbers("space", like.space):
-        if key in arrays:
-            saved, own = (np.asarray(a, manifest["precision"]) for a in (arrays[key], leaf))
-            if not np.array_equal(saved, own):
-                raise refuse(key, *(np.array2string(a, threshold=12) for a in (saved, own)))
-
-    told = ("table/x", "table/value", "table/constraints", "table/aux")
-    theirs, ours = (_layout(a, told, len(stack) + 1) for a in (arrays, _contents.record_of(like)))
-    for name in sorted(theirs.keys() | ours.keys()):
-        if theirs.get(name) != ours.get(name):
-            column = name.removeprefix("table/")
-            raise refuse(f"shape of {column}", theirs.get(name), ours.get(name))
-
-
-def _texts(state: State) -> dict[str, str]:
-    return {
-        "maximize": str(list(state.maximize)),
-        **{kind: str(list(getattr(state.names, kind))) for kind in sorted(state.names.declared)},
-        **dict(_settings.texts("space", state.space)),
-        **dict(_settings.texts("strategy", state.strategy)),
-    }
-
-
-def _numbers(state: State) -> dict[str, Any]:
-    named = *_settings.numbers("space", state.space), *_settings.numbers("strategy", state.strategy)
-    return {name: leaf for name, leaf in named if name}
-
-
-def _layout(arrays: dict[str, Any], prefix: str | tuple[str, ...], skip: int = 0) -> dict[str, Any]:
-    return {k: _archive.to_host(v).shape[skip:] for k, v in arrays.items() if k.startswith(prefix)}
-
-
-def _without_memory(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name: array for name, array in arrays.items() if not name.startswith("memory")}
-
-
-def _stacked_as(state: State, stack: tuple[int, ...]) -> State:
-    if state.num_trials.shape == stack:
-        return state
-    one = take(state, (0,) * state.num_trials.ndim)
-    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, stack + leaf.shape), one)
-
-
-@program(0, 2)
-def _per_state(function: Callable[..., Any], states: State, form: Any = None) -> Any:
-    """`function` of a state, or of each in a stack."""
-    if states.num_trials.ndim:
-        return jax.vmap(lambda state: _per_state(function, state, form))(states)
-    return function(states) if form is None else function(states, form)
+    if (database := Database.at(path := resolved(path))) is None:
+        return restore(path, *read_state(path, like), like)
+    with database.transaction(writing=False):
+        changes = database.changes(0)
+    state = updated(path, Saved.before(like), *changes).record.state
+    arrays = jax.tree.map(lambda leaf: leaf if is_key(leaf) else jnp.asarray(leaf), state)
+    return arrays.replace(space=state.space)

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,10 @@ _LATEST = 2 / 3  # of a run, after which stopping saves too little
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Curves:
-    """Every report (n,), in the order of its `trial` and then of its `level`."""
+    """Every report (n,), in the order of its `trial` and then of its `level`.
+
+    With several objectives, `value` is (n, m).
+    """
 
     trial: np.ndarray
     level: np.ndarray
@@ -23,11 +26,11 @@ class Curves:
     cost: np.ndarray
 
     @classmethod
-    def of(cls, curves: Sequence[Sequence[tuple[float, float, float]]]) -> Self:
+    def of(cls, curves: Sequence[Sequence[tuple[float, Any, float]]]) -> Self:
         """From each trial's reports, by level. A trial is numbered by its place."""
         trial = np.repeat(np.arange(len(curves)), np.fromiter(map(len, curves), int))
-        cells = np.fromiter(itertools.chain.from_iterable(itertools.chain(*curves)), float)
-        return cls(trial, *cells.reshape(-1, 3).T.copy())
+        columns = [*zip(*itertools.chain(*curves), strict=True)] or [(), (), ()]
+        return cls(trial, *(np.array(column, float) for column in columns))
 
     def __len__(self) -> int:
         return len(self.trial)
@@ -40,10 +43,12 @@ class Curves:
         """Each trial's report at its highest level."""
         return self[np.diff(self.trial, append=-1) != 0]
 
-    def best(self, sign: int) -> np.ndarray:
-        """Each trial's least `sign * value`, in the order of `last`; NaN if it has diverged."""
-        losses = np.where(np.isfinite(self.value), sign * self.value, np.nan)
-        return np.minimum.reduceat(losses, np.flatnonzero(np.diff(self.trial, prepend=-1)))
+    def best(self, signs: Any) -> np.ndarray:
+        """Each trial's least `signs * value` (k, m), in the order of `last`; inf if it diverged."""
+        losses = signs * self.value.reshape(len(self), np.size(signs))
+        is_known, starts = np.isfinite(losses), np.flatnonzero(np.diff(self.trial, prepend=-1))
+        least = np.minimum.reduceat(np.where(is_known, losses, np.inf), starts)
+        return np.where(np.minimum.reduceat(is_known.any(axis=1), starts)[:, None], least, np.inf)
 
     def until(self, rung: float) -> Self:
         """Each trial's reports, up to its first at `rung` or beyond."""
@@ -63,16 +68,27 @@ def rung_passed(before: float, level: float, lower: float, upper: float) -> Rung
     return Rung(int(passed[-1]), float(rungs[passed[-1]])) if passed.size else None
 
 
-def goes_on(trial: int, own: Curves, rivals: Curves, rung: Rung, sign: int) -> bool:
+def goes_on(trial: int, own: Curves, rivals: Curves, rung: Rung, signs: Any) -> bool:
     """Whether its best loss so far is in the best fifth of those that `rivals` had at `rung`.
 
     That is the stopping form of asynchronous successive halving. Equal losses count once, and a
     fifth of them go on: neither a plateau nor a setting that keeps coming up may block the rest.
+    Several objectives rank a trial by how many of those dominate it.
     """
     there = rivals.until(rung.level)
-    levels, losses, (loss,) = there.last.level, there.best(sign), own.until(rung.level).best(sign)
+    levels, losses, loss = there.last.level, there.best(signs), own.until(rung.level).best(signs)
     reached, went_on = levels >= rung.level, rivals.last.level > levels
-    distinct, tied = np.unique(losses[reached]), reached & (losses == loss)
-    is_ahead = np.sum(distinct < loss) < _SHARE * max(len(distinct), 1)
+    distinct, tied = np.unique(losses[reached], axis=0), reached & (losses == loss).all(axis=1)
+    ranks = _ranks(np.vstack([loss, distinct]), distinct)
+    is_ahead = np.sum(ranks[1:] < ranks[0]) < _SHARE * max(len(distinct), 1)
     is_spared = any(trial % every == 0 for every in _SPARED[rung.number : rung.number + 1])
     return bool((is_ahead or is_spared) and np.sum(tied & went_on) <= _SHARE * np.sum(tied))
+
+
+def _ranks(losses: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """How many of the sorted `rivals` (k, m) dominate each of `losses` (n, m)."""
+    if losses.shape[1] == 1:
+        return np.searchsorted(rivals[:, 0], losses[:, 0])
+    return np.array(
+        [np.sum((rivals <= at).all(axis=1) & (rivals < at).any(axis=1)) for at in losses]
+    )

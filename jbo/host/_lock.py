@@ -1,17 +1,21 @@
-"""One writer for each checkpoint."""
+"""One writer for a sweep's directory, or for a study's file while it is converted."""
 
 import errno
 import os
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
 
 from jbo.host._archive import remove_leftovers
 
+_READ_ONLY = errno.EACCES, errno.EPERM, errno.EROFS
+_PATIENCE = 30  # seconds
 _HELD: "weakref.WeakValueDictionary[tuple[int, Path], Lock]" = weakref.WeakValueDictionary()
-TAKING = threading.RLock()  # or two threads would each find the other's lock in the way
+_TAKING = threading.RLock()  # or two threads would each find the other's lock in the way
 
 
 class Lock:
@@ -19,8 +23,6 @@ class Lock:
 
     Where nothing may be written there is nothing to hold, and the checkpoint can still be read.
     """
-
-    owner: object = None  # the study in this process that writes here
 
     def __init__(self, path: Path) -> None:
         self._path, self._refusal = path, ""
@@ -31,7 +33,7 @@ class Lock:
         except filelock.Timeout:
             raise RuntimeError(f"{path} is in use by another process") from None
         except OSError as error:
-            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            if error.errno not in _READ_ONLY:
                 raise
             self._refusal = str(error)
             return
@@ -41,7 +43,7 @@ class Lock:
     @classmethod
     def on(cls, path: Path) -> "Lock":
         key = os.getpid(), path
-        with TAKING:
+        with _TAKING:
             held = _HELD.get(key)
             lock = _HELD[key] = cls(path) if held is None or held._refusal else held
         return lock
@@ -49,6 +51,20 @@ class Lock:
     def check_writable(self) -> None:
         if self._refusal:
             raise PermissionError(f"{self._path} is read-only: {self._refusal}")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """For a moment. It waits for another that is doing the same."""
+    try:
+        with filelock.FileLock(lock_path(path), timeout=_PATIENCE):
+            yield
+    except filelock.Timeout:
+        raise RuntimeError(f"{path} is in use by another process, of an earlier jbo") from None
+    except OSError as error:
+        if error.errno not in _READ_ONLY:
+            raise
+        raise PermissionError(f"{path} is read-only: {error}") from error
 
 
 def lock_path(path: Path) -> Path:

@@ -1,5 +1,6 @@
 """The edge of a study: on the CPU, in float64, and at one of a few capacities."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,11 +18,17 @@ from jbo.loop._init import init
 from jbo.loop._state import State
 
 T = TypeVar("T")
+_FIRST: dict[str, int] = {}
 
 
 @contextmanager
 def on_host() -> Iterator[None]:
     """Local to this thread. An accelerator is left to the model being tuned."""
+    if _FIRST.setdefault("pid", os.getpid()) != os.getpid():
+        raise RuntimeError(
+            "this process is a fork of one that has used a Study, and JAX would hang in it: start "
+            'it by multiprocessing.get_context("spawn"), or use study.optimize(executor=)'
+        )
     if (device := cpu()) is None:
         message = "JAX_PLATFORMS leaves out cpu, so jbo's float64 algebra is on the accelerator"
         warnings.warn(f'{message}: add ",cpu" to it', stacklevel=1)

@@ -1,168 +1,292 @@
-"""`Study.optimize`: evaluate trials until something says to stop, on any number of threads."""
+"""`Study.optimize`: keep trials in flight until something says to stop.
+
+Any number of calls may share a study, from threads or through its file.
+"""
 
 import dataclasses
 import inspect
-import itertools
 import logging
 import math
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jbo._core.checks import as_count, as_setting
-from jbo.host._asking import ExhaustedError, Trial, handle_of
-from jbo.host._on_host import on_host
+from jbo.host import _holding
+from jbo.host._asking import ExhaustedError, Trial, asked, handle_of
+from jbo.host._job import Catch, Job, Run, text_of
 from jbo.host._progress import progress_bar
-from jbo.host._queue import is_excluded
 from jbo.host._record import StudyRecord
+from jbo.host._referee import Referee
 from jbo.host._reports import spent, whole_levels
 from jbo.host._store import Store
 from jbo.host._study_result import summary_of
-from jbo.host._trials import FINISHED
-from jbo.rows._outcome import as_outcome
+from jbo.host._telling import ended, reported
+from jbo.host._trials import FINISHED, Holder
+from jbo.rows._outcome import Outcome
 from jbo.rows._rows import Status
 from jbo.spaces._cells import as_point
-from jbo.spaces._space import Space
 
 _logger = logging.getLogger("jbo")
-_ENDED = object()
-Catch = tuple[type[BaseException], ...]
+_POLL = 0.1  # seconds between looks at what other processes have done
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    trials: Any  # a count, or infinity
+    funds: float
+    deadline: float
+    trial_seconds: float
+
+    @classmethod
+    def of(cls, budget: Any, cost_budget: Any, timeout: Any, trial_timeout: Any) -> "Limits":
+        def limit(given: float | None, name: str) -> float:
+            return math.inf if given in (None, math.inf) else float(as_setting(given, name))
+
+        if not (seconds := limit(trial_timeout, "trial_timeout")):
+            raise ValueError("trial_timeout must be over 0, or None")
+        return cls(
+            math.inf if budget is None else as_count(budget, "budget", minimum=0),
+            limit(cost_budget, "cost_budget"),
+            time.monotonic() + limit(timeout, "timeout"),
+            seconds,
+        )
+
+    def funds_left(self, record: StudyRecord) -> float:
+        return self.funds - spent(record) if self.funds < math.inf else math.inf
 
 
 def optimize(
-    study: Any,
     store: Store,
     fn: Callable[[Any], Any],
-    budget: int | None,
-    cost_budget: float | None,
-    timeout: float | None,
-    callback: Callable[[Any, Any], Any] | None,
+    limits: Limits,
     catch: Catch,
+    executor: futures.Executor | None,
+    workers: int | None,
+    callback: Callable[[Trial], Any] | None,
     progress: bool | None,
 ) -> None:
-    if budget is None and cost_budget is None and timeout is None and callback is None:
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r:.80}")
+    if executor is not None and workers is None:
         raise TypeError(
-            "optimize needs a budget, a timeout or a callback, or a cost_budget, to stop by"
+            "an executor does not say its size: give workers=, the trials to run at once"
         )
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be a function of (study, trial), not {callback!r:.80}")
-    limit: Any = math.inf if budget is None else as_count(budget, "budget", minimum=0)
-    seconds, funds = _as_limit(timeout, "timeout"), _as_limit(cost_budget, "cost_budget")
+    workers = 1 if workers is None else as_count(workers, "workers")
+    total = None if limits.trials == math.inf else limits.trials
 
-    def is_spent() -> bool:
-        return funds < math.inf and spent(store.record) >= funds
+    def count() -> int:
+        return min(store.record.count(*FINISHED), limits.trials)
 
-    deadline, done = time.monotonic() + seconds, min(store.record.count(*FINISHED), limit)
-    with progress_bar(progress, total=budget, initial=done, unit="trial") as bar:
-        while trial := _take(study, store, limit, deadline, is_spent):
-            try:
-                _evaluate(study, store.record, fn, trial, catch, is_spent)
-            finally:
-                with store.mutex:
-                    store.running.remove(trial.id)
-                    store.mutex.notify_all()
-            if not bar.disable:
-                bar.set_postfix_str(summary_of(store.record), refresh=False)
-                bar.update(min(store.record.count(*FINISHED), limit) - bar.n)
-            if callback is not None and callback(study, trial):
-                break
+    def follow(trial: Trial) -> Any:
+        if not bar.disable:
+            bar.set_postfix_str(summary_of(store.record), refresh=False)
+            bar.update(count() - bar.n)
+        return callback is not None and callback(trial)
 
-
-def _as_limit(limit: float | None, name: str) -> float:
-    return math.inf if limit in (None, math.inf) else float(as_setting(limit, name))
+    with ExitStack() as stack:
+        if executor is None and workers > 1:
+            executor = futures.ThreadPoolExecutor(workers)
+            stack.callback(executor.shutdown, wait=False)
+        if workers > 1:
+            store.compiler.expect(workers - 1)
+            stack.callback(store.compiler.expect, 0)
+        bar = stack.enter_context(
+            progress_bar(progress, total=total, initial=count(), unit="trial")
+        )
+        holder = stack.enter_context(_holding.at_work())
+        _Call(store, holder, fn, limits, catch, executor, workers).run(follow)
 
 
-def _take(
-    study: Any, store: Store, budget: float, deadline: float, is_spent: Callable[[], bool]
-) -> Any:
-    """A trial that no thread has; `None` once a budget, the time or the space has run out."""
-    with store.mutex:
-        while (finished := store.record.count(*FINISHED)) < budget and (
-            left := deadline - time.monotonic()
-        ) > 0:
-            if is_spent():
-                break
-            if finished + len(store.running) < budget:
-                try:
-                    trial = _idle(store) or study.ask()
-                    store.running.add(trial.id)
-                    return trial
-                except ExhaustedError as error:
-                    if not store.running:
-                        message = f"stopped after {finished} trials: {error}"
-                        warnings.warn(message, stacklevel=4)
-                        return None
-            store.mutex.wait(min(left, 3600))  # another thread's trial may yet be left pending
-    return None
+@dataclasses.dataclass
+class _Call:
+    store: Store
+    holder: Holder
+    fn: Callable[[Any], Any]
+    limits: Limits
+    catch: Catch
+    executor: futures.Executor | None
+    workers: int
+    flying: dict[futures.Future[Run], Trial] = dataclasses.field(default_factory=dict)
+    errors: list[Exception] = dataclasses.field(default_factory=list)
+    is_over: bool = False  # so that nothing more is started
 
-
-def _idle(store: Store) -> Trial | None:
-    """The first pending trial that no thread has, and that `ask` could still give."""
-    record = store.record
-    for row, trial in enumerate(record.trials):
-        if trial.status == Status.PENDING and trial.is_tried and row not in store.running:
-            with on_host():
-                if not is_excluded(record.space, record.exclusions, trial.cells):
-                    return handle_of(record, row)
-    return None
-
-
-def _evaluate(
-    study: Any,
-    record: StudyRecord,
-    fn: Callable[[Any], Any],
-    trial: Any,
-    catch: Catch,
-    is_spent: Callable[[], bool],
-) -> None:
-    def attempt(call: Callable[[], Any]) -> Any:
+    def run(self, follow: Callable[[Trial], Any]) -> None:
+        """After an error, though not after Ctrl-C, it waits for the trials in flight."""
         try:
-            return call()
-        except catch as error:
-            _logger.warning("trial %d failed: %r", trial.id, error)
-            return np.full(len(record.like.maximize), np.nan)
+            while self.flying or not self.is_over:
+                with self._deferring():
+                    self._step(follow)
+        finally:
+            self._let_go()
+        if self.errors:
+            for later in self.errors[1:]:
+                _logger.warning("%s", text_of(later))
+            raise self.errors[0]
 
-    if inspect.isgeneratorfunction(fn):  # before any report, the strategy picks levels of its own
-        name, levels = whole_levels(record.space)
-        cells = record.trials[trial.id].cells | {name: int(levels.upper)}
-        trial = dataclasses.replace(trial, x=as_point(record.space, cells, record.tree))
-    outcome = attempt(lambda: fn(trial.x))
-    if isinstance(outcome, Generator):
-        with closing(outcome) as run:
-            _follow(
-                study, record.space, trial, lambda: attempt(lambda: next(run, _ENDED)), is_spent
-            )
-    else:
-        with _noting(trial, outcome):
-            study.tell(trial, outcome)
+    @contextmanager
+    def _deferring(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.errors.append(error)
+            self.is_over = True
+
+    def _step(self, follow: Callable[[Trial], Any]) -> None:
+        """Start one trial, if it can, and record those that have ended: the next ask needs them."""
+        has_room = not self.is_over and len(self.flying) < self.workers
+        if has_room and (taken := self._take()):
+            self.flying[self._start(*taken)] = taken[1]
+            patience = 0.0
+        elif not self.flying:
+            with self.store.mutex:  # another's trial may yet be left pending
+                self.store.mutex.wait(0 if self.is_over else _POLL)
+            return
+        else:
+            patience = _POLL
+        done = futures.wait(self.flying, patience, futures.FIRST_COMPLETED).done
+        for future in [future for future in self.flying if future in done]:
+            with self._deferring():
+                if self._settle(trial := self.flying.pop(future), future) and follow(trial):
+                    self.is_over = True
+
+    def _take(self) -> tuple[StudyRecord, Trial] | None:
+        """A pending trial that nobody has, or else a new one, unless a limit is in the way."""
+        store, limits = self.store, self.limits
+        if self._is_spent(store.record):  # a study that is finished need not even be writable
+            self.is_over = True
+            return None
+        with store.changing() as before:
+            record, free, running = _holding.survey(before, store.user)
+            finished, row = record.count(*FINISHED), None
+            alone = [row for row in record.pending if record.trials[row].runs_alone]
+            must_wait = self.flying and (
+                set(free[:1]) | {trial.id for trial in self.flying.values()}
+            ).intersection(alone)
+            if finished + running < limits.trials and not (must_wait or self._is_spent(record)):
+                try:
+                    record = record if free else asked(record, 1, {}, store.compiler)
+                    row = free[0] if free else len(record.trials) - 1
+                    record = _holding.with_holder(record, row, self.holder)
+                except ExhaustedError as error:
+                    if not running:
+                        warnings.warn(f"stopped after {finished} trials: {error}", stacklevel=6)
+                        self.is_over = True
+            if record is not before:
+                store.commit(record)
+        return None if row is None else (record, self._handle(record, row))
+
+    def _is_spent(self, record: StudyRecord) -> bool:
+        limits = self.limits
+        is_late = time.monotonic() >= limits.deadline
+        return is_late or record.count(*FINISHED) >= limits.trials or limits.funds_left(record) <= 0
+
+    def _handle(self, record: StudyRecord, row: int) -> Trial:
+        trial = handle_of(record, row)
+        if not inspect.isgeneratorfunction(self.fn):
+            return trial
+        name, levels = whole_levels(record.space)  # before any report, the strategy picks its own
+        cells = record.trials[row].cells | {name: levels[-1]}
+        return dataclasses.replace(trial, x=as_point(record.space, cells, record.tree))
+
+    @property
+    def _is_live(self) -> bool:
+        """Whether the objective runs in this thread, and so can report as it goes."""
+        return self.executor is None and self.limits.trial_seconds == math.inf
+
+    def _start(self, record: StudyRecord, trial: Trial) -> futures.Future[Run]:
+        goes_on: Any = partial(self._report, trial)
+        if not self._is_live:
+            has_levels = record.space.level is not None and record.space.levels[record.space.level]
+            funds = self.limits.funds_left(record)
+            goes_on = Referee.of(record, trial.id, funds) if has_levels else _never
+        job = Job(self.fn, trial.x, self.catch, self.limits.trial_seconds, goes_on)
+        if self.executor is not None:
+            return self.executor.submit(Job.run, job)
+        future: futures.Future[Run] = futures.Future()
+        future.set_result(job.run())
+        return future
+
+    def _report(self, trial: Trial, outcomes: list[Outcome]) -> bool:
+        with _noting(trial, outcomes[-1]), self.store.changing() as record:
+            level = whole_levels(record.space)[1][len(outcomes) - 1]
+            self.store.commit(record := reported(record, trial.id, level, outcomes[-1]))
+        is_pending = record.trials[trial.id].status == Status.PENDING
+        return is_pending and self.limits.funds_left(record) > 0
+
+    def _settle(self, trial: Trial, future: futures.Future[Run]) -> bool:
+        """Record how it ended, and say whether the trial is over."""
+        try:
+            run = future.result()
+        except Exception as error:
+            is_broken = isinstance(error, futures.BrokenExecutor)
+            if not (is_broken or type(error).__name__ == "KilledWorker"):  # which is Dask's
+                error.add_note(f"Trial {trial.id} is still pending.")
+                raise
+            with self.store.changing() as record:
+                record = _holding.bereft(record, trial.id, text_of(error), runs_alone=is_broken)
+                self.store.commit(record)
+            if is_broken and not self.errors:
+                error.add_note("No result is lost. Call optimize with a new executor to go on.")
+                raise
+            return record.trials[trial.id].status in FINISHED
+        if run.error:
+            _logger.warning("trial %d failed: %s", trial.id, run.error)
+        given = run.outcome if run.reports is None else run.reports[-1:]
+        with _noting(trial, given), self.store.changing() as record:
+            self.store.commit(_after(record, trial.id, run, self._is_live))
+        return True
+
+    def _let_go(self) -> None:
+        """Keep what has ended, and leave the rest pending for anyone."""
+        for future, trial in self.flying.items():
+            if future.done() or not future.cancel():
+                with suppress(BaseException):  # one is on its way up already
+                    future.done() and self._settle(trial, future)
+
+        def held_in(record: StudyRecord) -> list[int]:
+            return [row for row in record.pending if record.trials[row].holder == self.holder]
+
+        with suppress(OSError):  # they are free to this process all the same, and then to all
+            if held_in(self.store.record):
+                with self.store.changing() as record:
+                    for row in held_in(record):
+                        record = _holding.with_holder(record, row, None)
+                    self.store.commit(record)
 
 
-def _follow(
-    study: Any, space: Space, trial: Any, step: Callable[[], Any], is_spent: Callable[[], bool]
-) -> None:
-    """Report each of a generator's outcomes, until the trial is over."""
-    last, levels = None, whole_levels(space)[1]
-    for level in itertools.count(int(levels.lower)):
-        if (given := step()) is _ENDED:
-            break
-        with _noting(trial, given):
-            last = as_outcome(given)
-            last = last.replace(cost=np.ones(())) if last.cost is None else last
-            if not study.report(trial, level, last):
-                return
-        if is_spent():
-            break
-    if last is None:
-        raise ValueError(f"the objective yielded nothing for trial {trial.id}")
-    study.tell(trial, last)
+def _after(record: StudyRecord, row: int, run: Run, is_reported: bool) -> StudyRecord:
+    if run.reports is None:
+        return (
+            _holding.failed(record, row, run.error)
+            if run.error
+            else ended(record, row, run.outcome)
+        )
+    levels = whole_levels(record.space)[1]
+    for level, outcome in zip(levels, () if is_reported else run.reports, strict=False):
+        record = reported(record, row, level, outcome, goes_on=True)
+    if run.error and len(run.reports) < len(levels):
+        blank = Outcome(np.full(len(record.like.maximize), np.nan), cost=1.0)
+        record = reported(record, row, levels[len(run.reports)], blank)
+        return _holding.with_holder(record, row, None, error=run.error)
+    if not run.reports:
+        raise ValueError(f"the objective yielded nothing for trial {row}")
+    is_pending = record.trials[row].status == Status.PENDING
+    return ended(record, row, run.reports[-1]) if is_pending else record
+
+
+def _never(outcomes: list[Outcome]) -> bool:
+    return False
 
 
 @contextmanager
-def _noting(trial: Any, outcome: Any) -> Iterator[None]:
+def _noting(trial: Trial, outcome: Any) -> Iterator[None]:
     try:
         yield
     except Exception as error:

@@ -13,7 +13,7 @@ import numpy as np
 
 from jbo._core.sizes import Sizes, padded_size
 from jbo.host._on_host import capacity_for, on_host
-from jbo.host._trials import TrialRecord, state_of
+from jbo.host._trials import RowCache, TrialRecord, state_of
 from jbo.loop._ask_tell import Order, Trials, asks_in, propose
 from jbo.loop._faults import settled
 from jbo.loop._state import State
@@ -40,12 +40,17 @@ class Precompiler:
         self._problem = _Problem(None)
         self._last_thread: int | None = None
         self._most_pending = 0
+        self._rows = RowCache()
+
+    def expect(self, pending: int) -> None:
+        """That many will be in flight, so that no program is needed for fewer."""
+        self._most_pending = pending
 
     def ask(
         self, trials: Sequence[TrialRecord], like: State, count: int, order: Order
     ) -> tuple[State, Trials]:
         """`jbo.ask` of these trials' state."""
-        state = state_of(trials, like, count)
+        state = state_of(trials, like, count, self._rows)
         counts = np.bincount(state.rows.status, minlength=len(Status)).tolist()
         own = getattr(state.strategy, "all_plugins", Plugins()).parts
         plugins = Plugins((*own, *order.plugins.parts, *implied_by(state.space, state.rows.told)))

@@ -1,7 +1,8 @@
 """All that a study knows, and the changes to one trial. Call these under `on_host`."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import jax
@@ -9,22 +10,19 @@ import numpy as np
 from jax import Array
 
 from jbo._core.compilation import program
-from jbo._core.tables import is_blank
 from jbo.host._aux import Shapes, aux_columns, read_aux, texts_in
 from jbo.host._on_host import capacity_for, fetched
+from jbo.host._trial_list import TrialList
 from jbo.host._trials import FINISHED, TrialRecord, row_in, state_of
 from jbo.loop._init import fitting_memory
-from jbo.loop._observe import as_rows, rekeyed
+from jbo.loop._observe import rekeyed
 from jbo.loop._state import State
 from jbo.rows._columns import Held, columns_in
 from jbo.rows._outcome import Outcome, is_done, names_after, read_outcome, unlabelled
 from jbo.rows._rows import Status
-from jbo.rows._sheet import read_sheet
 from jbo.spaces import Region
 from jbo.spaces._cells import Cells, as_cells, cells_in, points_of
 from jbo.spaces._judging import admitted
-from jbo.spaces._reading import columns_in as parameters_in
-from jbo.spaces._reading import read, with_indices
 from jbo.spaces._space import Space
 
 
@@ -33,14 +31,15 @@ class StudyRecord:
     tree: Any  # the space's parameters, in the order that they were written
     like: State  # for the problem, the keys and the strategy's memory
     identity: str | None  # by which it knows its own trials; format 1 kept none
-    trials: tuple[TrialRecord, ...] = ()
+    trials: TrialList[TrialRecord] = dataclasses.field(default_factory=TrialList)
     aux_shapes: Shapes = dataclasses.field(default_factory=dict)
     queue: tuple[Cells, ...] = ()
     excluded: tuple[Cells, ...] = ()
     exclusions: Any = None  # the same, as arrays
+    lacking: tuple[str, ...] = ()  # the code that its file could not supply, by path
 
     def replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        return type(self)(**vars(self) | changes)
 
     @property
     def space(self) -> Space:
@@ -55,11 +54,15 @@ class StudyRecord:
         return state.replace(rows=state.rows.replace(told=told))
 
     def count(self, *statuses: Status) -> int:
-        return sum(trial.status in statuses for trial in self.trials)
+        return sum(rows[status] for rows in self.trials.summaries(_counts) for status in statuses)
+
+    @property
+    def pending(self) -> list[int]:
+        return [row for rows in self.trials.summaries(_pending) for row in rows]
 
     def with_trials(self, row: int, *new: TrialRecord) -> Self:
         """From `row` on. What the strategy cannot take is refused now, and not by the next ask."""
-        trials, like = (*self.trials[:row], *new, *self.trials[row + len(new) :]), self.like
+        trials, like = self.trials.written(dict(enumerate(new, row))), self.like
         is_novel = any(trial.told.keys() - like.rows.told.keys() for trial in new)
         if is_novel or len(trials) > like.capacity:
             like = state_of(trials, like)
@@ -70,6 +73,14 @@ class StudyRecord:
         return self.replace(like=self.like.replace(memory=fitting_memory(self.like, True)))
 
 
+def _counts(rows: range, trials: Sequence[TrialRecord]) -> Counter[Status]:
+    return Counter(trial.status for trial in trials)
+
+
+def _pending(rows: range, trials: Sequence[TrialRecord]) -> list[int]:
+    return [row for row, t in zip(rows, trials, strict=True) if t.status == Status.PENDING]
+
+
 def rows_told(outcome: Outcome, like: State, shape: tuple[int, ...], kept: Held) -> Held:
     held = read_outcome(outcome.replace(aux=None), like.schema, shape, kept)
     for column in columns_in(held):
@@ -78,7 +89,7 @@ def rows_told(outcome: Outcome, like: State, shape: tuple[int, ...], kept: Held)
     return held
 
 
-def _status_of(held: Held) -> list[Status]:
+def status_of(held: Held) -> list[Status]:
     return [Status.DONE if done else Status.FAILED for done in np.asarray(is_done(held))]
 
 
@@ -117,11 +128,14 @@ def told(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool)
         record, kept, aux = record.refitting(), _kept(trial), trial.aux
     if x is not None:
         cells = trial.former | trial.cells | as_cells(record.space, x)
-        others = [*record.trials[:row], *record.trials[row + 1 :]]
+        others = (other for other in record.trials if other is not trial)
         (trial,) = moved(record.space, [trial], [cells], others, is_open)
     held = rows_told(outcome, record.like, (), kept)
     (new,), shapes = read_aux(outcome.aux, record.aux_shapes)
-    trial = trial.replace(status=_status_of(held)[0], told=row_in(held, 0), aux=aux | new)
+    (status,) = status_of(held)
+    error = trial.error if status == trial.status else None
+    trial = trial.replace(status=status, told=row_in(held, 0), aux=aux | new)
+    trial = trial.replace(holder=None, error=error)
     return record.replace(aux_shapes=shapes).with_trials(row, trial)
 
 
@@ -129,41 +143,14 @@ def withdrawn(record: StudyRecord, row: int) -> StudyRecord:
     trial = record.trials[row]
     record = record.refitting() if trial.status in FINISHED else record
     blank = trial.replace(status=Status.CANCELLED, told={}, aux=texts_in(trial.aux))
-    return record.with_trials(row, blank)
-
-
-def observed(record: StudyRecord, x: Any, outcome: Any, is_open: bool) -> StudyRecord:
-    x, outcome, many, names, unfinished = read_sheet(x, fetched(outcome), record.like.schema)
-    space, record = record.space, record.replace(like=record.like.replace(names=names))
-    points = read(space, fetched(with_indices(space, x, many=many, is_open=is_open)))
-    points, shape = as_rows(space, points)
-    held = rows_told(outcome, record.like, shape, {})
-    aux, shapes = read_aux(outcome.aux, record.aux_shapes, len(held["value"]) if many else None)
-    labels = _labels_in(space, x, many) if is_open else []
-    trials, keys = placed(record.like, points, labels, record.trials, is_open, not shape)
-    waiting = np.isnan(held["value"]).all(axis=1) * (0 if unfinished is None else unfinished)
-    for row, status in enumerate(_status_of(held)):
-        if waiting[row]:
-            trials[row] = trials[row].replace(status=Status(waiting[row]), aux=texts_in(aux[row]))
-        else:
-            trials[row] = trials[row].replace(status=status, told=row_in(held, row), aux=aux[row])
-    record = record.replace(aux_shapes=shapes, like=record.like.replace(keys=keys))
-    return record.with_trials(len(record.trials), *trials)
-
-
-def _labels_in(space: Space, x: Any, many: bool) -> list[Cells]:
-    """As they were given, since they may be none of the space's."""
-    columns = parameters_in(space, x) if space.labelled else {}
-    names = [name for name in columns if name in space.labelled]
-    rows = zip(*(columns[name] if many else [columns[name]] for name in names), strict=True)
-    return [{k: v for k, v in zip(names, row, strict=True) if not is_blank(v)} for row in rows]
+    return record.with_trials(row, blank.replace(holder=None, error=None))
 
 
 def moved(
     space: Space,
     trials: Sequence[TrialRecord],
     points: Sequence[Cells],
-    others: Sequence[TrialRecord],
+    others: Iterable[TrialRecord],
     is_open: bool,
 ) -> list[TrialRecord]:
     """`trials` at `points`, which may have cells that the space has no use for."""

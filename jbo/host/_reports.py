@@ -15,7 +15,8 @@ from jbo.host._curves import Curves, goes_on, rung_passed
 from jbo.host._record import StudyRecord, rows_told, told
 from jbo.host._trials import FINISHED, Report, TrialRecord
 from jbo.plugins._costs import charged
-from jbo.rows._outcome import Outcome
+from jbo.rows._columns import Held
+from jbo.rows._outcome import Outcome, is_done
 from jbo.rows._rows import Status
 from jbo.spaces._cells import Cells, as_cells
 from jbo.spaces._space import Space
@@ -30,11 +31,11 @@ def fidelity_of(space: Space, what: str) -> tuple[str, Any]:
     return space.names[space.level], space.parameter(space.level)
 
 
-def whole_levels(space: Space) -> tuple[str, Any]:
+def whole_levels(space: Space) -> tuple[str, range]:
     name, levels = fidelity_of(space, "an objective that is a generator")
     if not levels.count:
         raise ValueError(f"a generator needs integer levels, but {name!r} is {levels}: use report")
-    return name, levels
+    return name, range(levels.lower, levels.upper + 1)
 
 
 def as_level(space: Space, level: Any) -> float:
@@ -49,10 +50,22 @@ def has_curve(space: Space, trial: TrialRecord) -> bool:
     return bool(trial.curve) and space.level is not None
 
 
-def reported(record: StudyRecord, row: int, level: float, outcome: Outcome) -> StudyRecord:
+def has_curves(record: StudyRecord) -> bool:
+    return record.space.level is not None and any(record.trials.summaries(_any_curve))
+
+
+def _any_curve(rows: range, trials: Sequence[TrialRecord]) -> bool:
+    return any(trial.curve for trial in trials)
+
+
+def reported(
+    record: StudyRecord, row: int, level: float, outcome: Outcome, is_wanted: bool | None
+) -> StudyRecord:
     """With one more report, and ended there if the trial is over, or was already."""
     record = _with_report(record, row, level, outcome)
-    if record.trials[row].status in FINISHED or not _is_worth_more(record, row, level):
+    if record.trials[row].status in FINISHED or not (
+        is_wanted or _is_worth_more(record, row, level)
+    ):
         return _ended(record, row, outcome, None, False)
     return record
 
@@ -72,31 +85,39 @@ def told_last(
 
 def repeats_report(trial: TrialRecord, outcome: Outcome) -> bool:
     """That at its highest level, or its latest."""
-    if outcome.value.size != 1:
+    value, last = np.ravel(outcome.value), trial.curve[-1]
+    if len(value) != np.size(last.value):
         return False
-    value, last = outcome.value.item(), trial.curve[-1].value
-    is_same = value in (last, *(r.value for r in trial.curve if r.level == trial.latest))
-    return is_same or not (math.isfinite(last) or math.isfinite(value))
+    reports = last, *(report for report in trial.curve if report.level == trial.latest)
+    is_same = any(_is_told(report, value) for report in reports)
+    return is_same or not (last.is_sound or np.isfinite(value).any())
+
+
+def _is_told(report: Report, value: np.ndarray) -> bool:
+    return report.is_sound and np.array_equal(np.ravel(report.value), value, equal_nan=True)
+
+
+def report_of(level: float, held: Held, cost: float) -> Report:
+    """If the outcome has failed, none of its values is finite."""
+    (value,), (is_sound,) = np.asarray(held["value"]), np.asarray(is_done(held))
+    return Report.of(level, np.where(is_sound | ~np.isfinite(value), value, np.nan), cost)
 
 
 def _with_report(record: StudyRecord, row: int, level: float, outcome: Outcome) -> StudyRecord:
     """A level that is run again takes the new value, and has cost both runs."""
-    if len(record.like.maximize) > 1:
-        raise ValueError("a curve has one objective: with several, tell each trial's outcome once")
     trial, held = record.trials[row], rows_told(outcome, record.like, (), {})
     read_aux(outcome.aux, record.aux_shapes)  # so that it is refused now
-    value = held["value"].item() if np.isfinite(held["constraints"]).all() else math.nan
     cost = np.sum(charged(held.get("cost"), level - _level_before(trial, level, 0.0))).item()
     cost += sum(report.cost for report in trial.curve if report.level == level)
-    curve = sorted([*(r for r in trial.curve if r.level != level), Report(level, value, cost)])
+    curve = sorted([*(r for r in trial.curve if r.level != level), report_of(level, held, cost)])
     return record.with_trials(row, trial.replace(curve=tuple(curve), latest=level))
 
 
 def _ended(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool) -> StudyRecord:
     """At its divergence, or else at its last report."""
     space, trial = record.space, record.trials[row]
-    end = next((r for r in trial.curve if not math.isfinite(r.value)), trial.curve[-1])
-    outcome = outcome.replace(value=end.value, cost=_cost_of(trial.curve))
+    end = next((r for r in trial.curve if not r.is_sound), trial.curve[-1])
+    outcome = outcome.replace(value=np.array(end.value), cost=_cost_of(trial.curve))
     cells = {fidelity_of(space, "a curve")[0]: end.level} | as_cells(space, x)
     return told(record, row, outcome, cells, is_open or trial.outside)
 
@@ -104,19 +125,23 @@ def _ended(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: boo
 def _is_worth_more(record: StudyRecord, row: int, level: float) -> bool:
     space, trial = record.space, record.trials[row]
     levels, (own,) = fidelity_of(space, "report")[1], [r for r in trial.curve if r.level == level]
-    if not math.isfinite(own.value) or level >= levels.upper:
+    if not own.is_sound or level >= levels.upper:
         return False
     before = _level_before(trial, level, -math.inf)
     rung = rung_passed(before, level, float(levels.lower), float(levels.upper))
     if rung is None or level < trial.curve[-1].level:  # a run that was cut off has got past here
         return True
+    return goes_on(row, Curves.of([trial.curve]), rivals_of(record, row), rung, signs_of(record))
+
+
+def rivals_of(record: StudyRecord, row: int) -> Curves:
+    space, trial = record.space, record.trials[row]
 
     def as_rival(other: TrialRecord) -> Sequence[Report]:
         is_broken = other.status == Status.DONE and (other.told["constraints"] > 0).any()
         return () if other is trial or is_broken else _standing(space, other)
 
-    rivals = Curves.of(list(map(as_rival, record.trials)))
-    return goes_on(row, Curves.of([trial.curve]), rivals, rung, _sign(record))
+    return Curves.of(list(map(as_rival, record.trials)))
 
 
 def spent(record: StudyRecord) -> float:
@@ -137,14 +162,15 @@ def lifted(record: StudyRecord) -> tuple[list[TrialRecord], Cells]:
 
     A stopped trial then counts as worse than those that beat it, which is all that is known.
     """
-    (name, levels), sign = fidelity_of(record.space, "a curve"), _sign(record)
+    (name, levels), signs = fidelity_of(record.space, "a curve"), signs_of(record)
     top = {name: np.asarray(levels.upper).item()}
 
     def shown(trial: TrialRecord) -> TrialRecord:
         held = {column: cell for column, cell in trial.told.items() if column != "cost"}
-        values = [report.value for report in _standing(record.space, trial)]
-        if values and np.isfinite([*values, *held.get("value", [np.nan])]).all():
-            held["value"] = np.array([sign * min(sign * value for value in values)])
+        if trial.status == Status.DONE and (curve := _standing(record.space, trial)):
+            values = np.reshape([report.value for report in curve], (len(curve), -1))
+            if np.isfinite(values).any(axis=1).all():
+                held["value"] = signs * np.fmin.reduce(signs * values)
         return trial.replace(cells=trial.cells | top, told=held, code=None)
 
     return list(map(shown, record.trials)), top
@@ -157,14 +183,14 @@ def within(space: Space, old: Space, trial: TrialRecord) -> TrialRecord:
     if not (_standing(old, trial) and (curve := _up_to(space, trial.curve))):
         return trial
     cells = trial.cells | {fidelity_of(old, "a curve")[0]: curve[-1].level}
-    return trial.replace(cells=cells, told=trial.told | {"value": np.array([curve[-1].value])})
+    return trial.replace(cells=cells, told=trial.told | {"value": np.ravel(curve[-1].value)})
 
 
 def _standing(space: Space, trial: TrialRecord) -> Sequence[Report]:
     """Its curve, unless it has been withdrawn, or corrected to another value."""
     if not (curve := _up_to(space, trial.curve)) or trial.status == Status.CANCELLED:
         return ()
-    return () if trial.status == Status.DONE and trial.told["value"] != curve[-1].value else curve
+    return curve if trial.status != Status.DONE or _is_told(curve[-1], trial.told["value"]) else ()
 
 
 def _up_to(space: Space, curve: Sequence[Report]) -> Sequence[Report]:
@@ -180,5 +206,6 @@ def _level_before(trial: TrialRecord, level: float, otherwise: float) -> float:
     return max((r.level for r in trial.curve if r.level < level), default=otherwise)
 
 
-def _sign(record: StudyRecord) -> int:
-    return -1 if record.like.maximize[0] else 1
+def signs_of(record: StudyRecord) -> np.ndarray:
+    """That make losses of the values."""
+    return np.where(record.like.maximize, -1.0, 1.0)

@@ -24,9 +24,21 @@ _CLASSES = {
 _FIELDS = {"_standardizer": "standardization"}
 
 
+def word_for(kind: Any) -> str:
+    return _CLASSES.get(kind) or vars(kind).get("saved_as", kind.__name__)
+
+
+def nodes(path: str, node: Any) -> Iterator[tuple[str, Any]]:
+    """Every part that has a name."""
+    yield path, node
+    for name, child in () if is_opaque(node) else _children(node):
+        if name is not None:
+            yield from nodes(f"{path}/{name}", child)
+
+
 def texts(path: str, node: Any) -> Iterator[tuple[str, str]]:
     """What the arrays do not say: classes, names, sizes and flags."""
-    if _is_opaque(node):
+    if is_opaque(node):
         return
     if isinstance(node, Space):
         is_plain = type(node) is Space
@@ -37,7 +49,7 @@ def texts(path: str, node: Any) -> Iterator[tuple[str, str]]:
         if isinstance(node, Pool):
             yield f"{path}/columns", describe(node.columns)
     elif isinstance(node, Pytree):
-        yield path, _CLASSES.get(kind := type(node)) or vars(kind).get("saved_as", kind.__name__)
+        yield path, word_for(type(node))
         for field in node.static_fields:
             if name := _field_name(node, field):
                 value = getattr(node, field)
@@ -65,7 +77,7 @@ def numbers(path: str | None, node: Any) -> Iterator[tuple[str | None, Any]]:
             yield (None, leaf) if at is None else named.pop(at)
         return
     for name, child in _children(node):
-        known = path is not None and name is not None and not _is_opaque(node)
+        known = path is not None and name is not None and not is_opaque(node)
         yield from numbers(f"{path}/{name}" if known else None, child)
 
 
@@ -90,23 +102,23 @@ def _parts_of(space: Space) -> dict[str, Any]:
 
 def _field_name(node: Any, name: str) -> str | None:
     """Our private fields follow from the public ones. A user's may not."""
-    if not _is_ours(type(node)):
+    if not is_ours(type(node)):
         return name
     return _FIELDS.get(name, None if name.startswith("_") else name)
 
 
 def _function_name(function: Any) -> str:
     """Not its `repr`, which for JAX's functions changes with the version."""
-    if _is_ours(function):
+    if is_ours(function):
         return "default"
     return getattr(function, "__qualname__", getattr(function, "__name__", "")).split(".")[-1]
 
 
-def _is_ours(code: Any) -> bool:
+def is_ours(code: Any) -> bool:
     return (getattr(code, "__module__", None) or "").startswith("jbo.")
 
 
-def _is_opaque(node: Any) -> bool:
+def is_opaque(node: Any) -> bool:
     """A posterior or a drawn function among the settings has no layout that is promised."""
     kind = type(node)
-    return _is_ours(kind) and (isinstance(node, Predictor) or kind.__name__.startswith("_"))
+    return is_ours(kind) and (isinstance(node, Predictor) or kind.__name__.startswith("_"))

@@ -3,27 +3,28 @@
 import os
 import uuid
 from collections.abc import Callable
-from typing import Any
-
-import jax
-import numpy as np
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any, Self
 
 from jbo._core.checks import as_count
 from jbo._core.pytree import take
-from jbo.host import _queue, _reports
-from jbo.host._archive import is_key
+from jbo.host import _queue
+from jbo.host._archive import resolved
 from jbo.host._asking import Trial, asked_alike, check_status, handle_of, row_of
 from jbo.host._aux import aux_columns, read_aux
-from jbo.host._change import carried, rejudged, with_strategy
+from jbo.host._change import carried, is_misjudged, rejudged, with_strategy
+from jbo.host._holding import with_holder
 from jbo.host._narrowing import in_jax_precision
+from jbo.host._observing import observed
 from jbo.host._on_host import fetched, first_state, on_host
-from jbo.host._optimize import optimize
-from jbo.host._precompiler import Precompiler
+from jbo.host._optimize import Limits, optimize
 from jbo.host._predictions import predicted
-from jbo.host._record import StudyRecord, filled, in_numbers, is_unfilled, observed, told, withdrawn
-from jbo.host._store import Store
+from jbo.host._record import StudyRecord, in_numbers, told, withdrawn
+from jbo.host._store import Copy, Store, check_whole
 from jbo.host._study_file import StudyFile
 from jbo.host._study_result import plain_point, result_of, summary_of
+from jbo.host._telling import ended, reported
 from jbo.host._trials import FINISHED, state_of
 from jbo.loop._recommend import recommended
 from jbo.loop._result import Result
@@ -33,12 +34,15 @@ from jbo.spaces._cells import as_cells
 from jbo.spaces._constructors import as_space
 from jbo.strategies import Strategy
 
+_LABELS = "/labels", "/when"  # for which a model can make do with stand-ins
+
 
 class Study:
     """The loop as one mutable object, with no limit on its trials, and labels kept as themselves.
 
-    It works on the CPU and in float64, whatever JAX's settings. With `checkpoint`, it saves to that
-    file at every change, and resumes from it. A copy or a pickle has no checkpoint.
+    It works on the CPU and in float64, whatever JAX's settings. With `checkpoint`, it saves every
+    change to that SQLite file, resumes from it, and shares it with any other study on that file.
+    A copy has no checkpoint; but one that is sent to another process shares it, or refuses to ask.
     `objectives={name: "min" or "max"}` and `constraints=[name]` are as for `jbo.init`.
     A strategy that reads `aux` needs `aux_like`, which is like one trial's.
 
@@ -70,18 +74,38 @@ class Study:
         with on_host():
             like = first_state(space, seed, strategy, **problem)
             record = StudyRecord(space.tree, like, uuid.uuid4().hex, aux_shapes=shapes)
-            file = None if checkpoint is None else StudyFile(checkpoint, int(seed))
-            self._store = Store(rejudged(file.resume(record)) if file else record, file)
-        self._compiler = Precompiler()
+            file = (
+                None if checkpoint is None else StudyFile(resolved(checkpoint), record, int(seed))
+            )
+            self._store = Store(record, file)
+            if file and is_misjudged(file.current()):
+                with self._store.changing() as record:
+                    self._store.commit(rejudged(record))
 
-    def __getstate__(self) -> StudyRecord:
-        # Outside `on_host`, JAX would narrow its arrays as it copies them.
-        record = self._store.record
-        like = jax.tree.map(lambda leaf: leaf if is_key(leaf) else np.array(leaf), record.like)
-        return record.replace(like=like)
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        """The study at a `checkpoint`, without its script, and while others work on it.
 
-    def __setstate__(self, record: StudyRecord) -> None:
-        self._store, self._compiler = Store(record), Precompiler()
+        A file holds no code. If the study has a function, a part of your own or a label that is no
+        plain value, this one can only be read and plotted, and its `ask` says what it lacks.
+
+        >>> import tempfile
+        >>> path = tempfile.mkdtemp() + "/study.db"
+        >>> jbo.Study({"n": jbo.spaces.Integer(1, 8)}, checkpoint=path).observe({"n": 3}, 0.5)
+        >>> jbo.Study.open(path).trials
+        [Trial(id=0, x={'n': 3}, status='done', value=0.5)]
+        """
+        study = object.__new__(cls)
+        with on_host():
+            file = StudyFile(resolved(path))
+            study._store = Store(file.current(), file)
+        return study
+
+    def __getstate__(self) -> Copy:
+        return self._store.copy()
+
+    def __setstate__(self, copy: Copy) -> None:
+        self._store = Store.of(copy)
 
     def ask(self, *, fixed: Any = None) -> Trial:
         """The next point to try. It raises `RuntimeError` once a finite space is exhausted.
@@ -98,9 +122,11 @@ class Study:
         n = as_count(n, "n")
         with self._store.changing() as before:
             fixed = as_cells(before.space, fetched(fixed), "fixed")
-            record = asked_alike(before, n, fixed, shared, self._compiler)
+            record = asked_alike(before, n, fixed, shared, self._store.compiler)
+            for row in (rows := range(len(before.trials), len(record.trials))):
+                record = with_holder(record, row, self._store.user)
             self._store.commit(record)
-        return [handle_of(record, row) for row in range(len(before.trials), len(record.trials))]
+        return [handle_of(record, row) for row in rows]
 
     def tell(
         self, trial_or_id: Trial | int, outcome: Any, x: Any = None, *, allow_outside: bool = False
@@ -113,14 +139,8 @@ class Study:
         After `report`, telling the last report's value again ends the trial at that level.
         """
         with self._store.changing() as record:
-            record, outcome = in_numbers(record, row := row_of(record, trial_or_id), outcome)
-            trial = record.trials[row]
-            has_curve = _reports.has_curve(record.space, trial)
-            is_over = has_curve and trial.status in FINISHED
-            if not (is_unfilled(trial) or (is_over and _reports.repeats_report(trial, outcome))):
-                check_status(record, row, "pending", Status.PENDING)
-            tell = _reports.told_last if has_curve else filled if is_unfilled(trial) else told
-            self._store.commit(tell(record, row, outcome, fetched(x), allow_outside))
+            row = row_of(record, trial_or_id)
+            self._store.commit(ended(record, row, outcome, fetched(x), allow_outside))
 
     def report(self, trial_or_id: Trial | int, level: float, outcome: Any) -> bool:
         """Record a trial's value or `Outcome` at one `level` of the space's `Fidelity`.
@@ -140,13 +160,8 @@ class Study:
         [9, 1]
         """
         with self._store.changing() as record:
-            row, level = row_of(record, trial_or_id), _reports.as_level(record.space, level)
-            trial = record.trials[row]
-            is_overrun = trial.status in FINISHED and trial.curve and level > trial.curve[-1].level
-            if not is_overrun:  # a trial may be run on all the same
-                check_status(record, row, "pending", Status.PENDING)
-            record, outcome = in_numbers(record, row, outcome)
-            self._store.commit(record := _reports.reported(record, row, level, outcome))
+            row = row_of(record, trial_or_id)
+            self._store.commit(record := reported(record, row, level, outcome))
         return record.trials[row].status == Status.PENDING
 
     def correct(
@@ -172,14 +187,22 @@ class Study:
             check_status(record, row := row_of(record, trial_or_id), "pending", Status.PENDING)
             self._store.commit(withdrawn(record, row))
 
-    def observe(self, x: Any, outcome: Any = None, *, allow_outside: bool = False) -> None:
+    def observe(
+        self, x: Any, outcome: Any = None, *, allow_outside: bool = False, replicates: bool = False
+    ) -> None:
         """Record earlier results at one point, a dict of columns, a DataFrame or rows (n, d).
 
         Without an `outcome`, the table holds those too, and a row that has none is pending.
         With `allow_outside`, points outside the space teach the model, and are never the best.
+        Of a table that has been observed before, only what is new is added, with a warning;
+        `replicates` adds every row.
         """
-        with self._store.changing() as record:
-            self._store.commit(observed(record, x, outcome, allow_outside))
+        store = self._store
+        with store.changing() as before:
+            is_met = None if replicates else store.has_met
+            record, rows = observed(before, x, outcome, allow_outside, store.user, is_met)
+            store.commit(record)
+            store.met.update(rows)
 
     def enqueue(self, x: Any) -> None:
         """Have `ask` give this point next, after any that are queued already."""
@@ -212,7 +235,7 @@ class Study:
 
     def recommend(self, fixed: Any = None) -> Any:
         """`jbo.recommend`, as plain values and labels."""
-        record = self._store.record
+        check_whole(record := self._store.record, but=_LABELS)
         with on_host():
             fixed = as_cells(record.space, fetched(fixed), "fixed")
             request = _queue.request_of(record, fixed) if fixed else None
@@ -228,14 +251,20 @@ class Study:
         >>> round(study.predict({"t": 5})["gain"].mean.item())
         150
         """
-        return predicted(self._store.record, x, noisy)
+        check_whole(record := self._store.record, but=_LABELS)
+        return predicted(record, x, noisy)
 
     @property
     def pending(self) -> list[Trial]:
         """The trials that have been asked for, and neither told nor cancelled."""
         record = self._store.record
-        rows = (row for row, trial in enumerate(record.trials) if trial.status == Status.PENDING)
-        return [handle_of(record, row) for row in rows]
+        return [handle_of(record, row) for row in record.pending]
+
+    @property
+    def trials(self) -> list[Trial]:
+        """Every trial so far, by id, with its `status`, and its `value` or `error`."""
+        record = self._store.record
+        return [handle_of(record, row) for row in range(len(record.trials))]
 
     @property
     def state(self) -> State:
@@ -258,18 +287,32 @@ class Study:
         cost_budget: float | None = None,
         catch: type[BaseException] | tuple[type[BaseException], ...] = (),
         progress: bool | None = None,
+        executor: Executor | None = None,
+        workers: int | None = None,
+        trial_timeout: float | None = None,
     ) -> Result:
-        """Evaluate `fn(x)`, pending trials first, until `budget` trials have finished in all.
+        """Evaluate `fn(x)`, free pending trials first, until `budget` trials have finished in all.
 
         It also stops once `timeout` seconds of this call have passed, though never within a trial,
         or if `callback(study, trial)`, which follows each trial, is true, or once all the trials
         have cost `cost_budget`. In a space with a `Fidelity`, `fn` may be a generator, which yields
         an outcome for each level from the lowest: each is reported, until it is closed.
         An exception in `catch` marks the trial failed. Any other, or Ctrl-C, leaves it pending.
-        Calls from several threads share the work.
+        Calls from several threads, or from processes that share a checkpoint, share the work.
+
+        It keeps `workers` trials in flight on `executor`, by default on threads. A trial fails if
+        it takes over `trial_timeout` seconds, or if its worker dies twice: see docs/workers.md.
         """
+        if all(limit is None for limit in (budget, cost_budget, timeout, callback)):
+            raise TypeError(
+                "optimize needs a budget, a timeout or a callback, or a cost_budget, to stop by"
+            )
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function of (study, trial), not {callback!r:.80}")
         catch = (catch,) if isinstance(catch, type) else tuple(catch)
-        optimize(self, self._store, fn, budget, cost_budget, timeout, callback, catch, progress)
+        limits = Limits.of(budget, cost_budget, timeout, trial_timeout)
+        follow = None if callback is None else partial(callback, self)
+        optimize(self._store, fn, limits, catch, executor, workers, follow, progress)
         return self.result()
 
     def __repr__(self) -> str:

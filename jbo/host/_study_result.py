@@ -37,6 +37,8 @@ def result_of(record: StudyRecord) -> Result:
         aux=shown_aux([trial.aux for trial in trials], record.aux_shapes),
         former={str(k): np.fromiter((t.former.get(k) for t in trials), object) for k in dropped},
     )
+    if any(errors := [trial.error for trial in trials]):
+        history = history.replace(error=np.array(errors, object))
     if curves := Curves.of([trial.curve for trial in trials]):
         others = history.others | {"cost": history.cost + running_costs(record)}
         history = history.replace(others=others, curves=vars(curves))

@@ -12,7 +12,7 @@ from jax.extend.core import Literal
 
 from jbo._core.compilation import programs_in
 from jbo.host import _archive
-from jbo.host._checkpoint import resolved
+from jbo.host._archive import resolved
 from jbo.host._lock import Lock
 
 _FORMAT = _archive.Format("jbo sweep", {1: ("experiment", "start", "stop")})

@@ -68,9 +68,9 @@ def _end_as_reported(trials: Sequence[FrozenTrial]) -> bool:
 def _with_best_reports(trials: Sequence[FrozenTrial], losses: np.ndarray, sign: int) -> np.ndarray:
     """`losses` (n,), with the best so far for each trial that has a curve, as a `Study` has it."""
     curves, losses = curves_of(trials), losses.copy()
-    for row, best in zip(curves.last.trial, curves.best(sign), strict=True):
+    for row, best in zip(curves.last.trial, curves.best(sign)[:, 0], strict=True):
         if trials[row].state in (TrialState.COMPLETE, TrialState.PRUNED):
-            losses[row] = np.fmin(losses[row], best)
+            losses[row] = np.fmin(losses[row], best if np.isfinite(best) else np.nan)
     return losses
 
 

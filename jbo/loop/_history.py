@@ -23,6 +23,7 @@ class History(Pytree, kw_only=True):
     So is `outside`, until a trial lies outside the space. Every other `Column` is an attribute too:
     `cost` is 0 while nothing is known of it, and `gradient` is `None` until one is told.
     Once a `Study` has had a report, `curves` holds them all: `trial`, `level`, `value` and `cost`.
+    Once one of its trials has raised, timed out or lost its worker, `error` has the texts.
     """
 
     id: Array
@@ -36,6 +37,7 @@ class History(Pytree, kw_only=True):
     pareto: Array | None = None
     outside: Array | None = None
     curves: Any = None
+    error: Any = None
     others: dict[str, Any]  # the columns that have something to show
     former: Any = None  # the columns of parameters that a Study has dropped
     active: Any = None  # (rows, d)
@@ -84,6 +86,7 @@ class History(Pytree, kw_only=True):
             "pareto": history.pareto,
             "index": history.index,
             "outside": history.outside,
+            "error": history.error,
         }
         trees = history.others | {"aux": history.aux, "former": history.former}
         for path, leaf in jax.tree_util.tree_leaves_with_path(trees):

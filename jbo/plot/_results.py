@@ -55,7 +55,7 @@ def regret(
     return ax
 
 
-def curves(result: Result, *, ax: Any = None) -> Any:
+def curves(result: Result, *, objective: int | str = 0, ax: Any = None) -> Any:
     """Each trial's reports to a `Study`, against their level. A cross marks where one diverged.
 
     >>> study = jbo.Study({"rate": jbo.spaces.Real(0, 1), "epoch": jbo.spaces.Fidelity(1, 9)})
@@ -67,6 +67,10 @@ def curves(result: Result, *, ax: Any = None) -> Any:
         raise ValueError("there are no curves: those come from study.report, or from a generator")
     space, ax, named = result.state.space, or_new(ax), set()
     top, history = reports["level"].max(), result.history
+    objective = objective_of(result.state, objective)
+    values = reports["value"].reshape(len(reports["trial"]), -1)
+    is_shown = ~np.isnan(values[:, objective]) | ~np.isfinite(values).any(axis=1)  # or unmeasured
+    reports = {k: v[is_shown] for k, v in (reports | {"value": values[:, objective]}).items()}
     for trial in np.unique(reports["trial"]):
         level, value = (reports[name][reports["trial"] == trial] for name in ("level", "value"))
         kind = Status(int(history.status[trial])).name.lower()
@@ -82,7 +86,7 @@ def curves(result: Result, *, ax: Any = None) -> Any:
         )
         named.add(kind)
     ax.set_xlabel("level")
-    ax.set_ylabel(title_of(result.state, 0), parse_math=False)
+    ax.set_ylabel(title_of(result.state, objective), parse_math=False)
     if space.level is not None:
         coordinates(space)[space.level].label(ax, "x")
     ax.legend()

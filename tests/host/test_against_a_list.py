@@ -44,6 +44,7 @@ def reopened(path, old=None):
     return PureFunctions(path)
 
 
+@pytest.mark.filterwarnings("ignore:.*as a replicate")
 @pytest.mark.quick_for("-0$")
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("entry_point", ["study", "pure"])

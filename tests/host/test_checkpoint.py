@@ -2,8 +2,10 @@ import errno
 import gc
 import json
 import os
+import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +27,7 @@ import os, sys, jbo
 study = jbo.Study(jbo.spaces.Box([0], [1]), checkpoint=sys.argv[1])
 def fn(x):
     if len(study.result().history.id) == 13:
-        os.fsync = lambda file: os.kill(os.getpid(), 9)  # in the middle of the next save
+        os.kill(os.getpid(), 9)
     return (x[0] - 0.3) ** 2
 study.optimize(fn, budget=20)
 """
@@ -58,10 +60,6 @@ def test_a_killed_study_goes_on_as_an_unbroken_one(tmp_path):
         s.optimize(fn, budget=20).history for s in (study, jbo.Study(Box([0], [1])))
     )
     np.testing.assert_array_equal(resumed.x, unbroken.x)
-    assert not list(tmp_path.glob("*.tmp"))
-
-    other = subprocess.run([sys.executable, "-c", SCRIPT, path], capture_output=True, text=True)
-    assert "in use by another process" in other.stderr
 
 
 def test_a_stack_of_states_comes_back_whole(tmp_path):
@@ -80,7 +78,7 @@ def test_a_stack_of_states_comes_back_whole(tmp_path):
     jax.tree.map(np.testing.assert_array_equal, *(s.replace(keys=None) for s in (loaded, states)))
 
 
-def test_the_newest_study_in_a_process_takes_over(tmp_path):
+def test_studies_on_one_file_are_one_study(tmp_path):
     old = jbo.Study(SPACE, checkpoint=tmp_path / "study")
     old.tell(old.ask(), jbo.Outcome(1.0, aux={"seconds": 3}))
     for settings, message in [({"seed": 1}, "seed, 0"), ({"maximize": True}, "maximize")]:
@@ -89,8 +87,7 @@ def test_the_newest_study_in_a_process_takes_over(tmp_path):
     old.ask()
     new = jbo.Study(dict(reversed(SPACE.items())), checkpoint=tmp_path / "study")
     assert (new.result().history.aux["seconds"][0], len(new.pending)) == (3, 1)
-    with pytest.raises(RuntimeError, match="taken over"):
-        old.ask()
+    assert [old.ask().id, new.ask().id, old.ask().id] == [2, 3, 4]
 
 
 @pytest.mark.parametrize(
@@ -160,62 +157,18 @@ def plain(path):
     return jbo.Study(SPACE, strategy=jbo.RandomSearch(), checkpoint=path)
 
 
-def fail(*args, **options):
-    raise OSError(errno.ENOSPC, "No space left on device")
-
-
-def test_a_call_that_cannot_save_changes_nothing(tmp_path, monkeypatch):
-    study, point = plain(tmp_path / "study"), {"rate": 0.1, "depth": 2, "kind": "a"}
-    first, second = study.ask(), study.ask()
-    calls = [
-        lambda: study.tell(first, jbo.Outcome(1.0, aux={"seconds": 2})),
-        lambda: study.cancel(second),
-        study.ask,
-        lambda: study.observe(point, 3.0),
-    ]
-    for call in calls:
-        before = study.result().history.to_pandas()
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "fsync", fail)
-            with pytest.raises(OSError, match="No space"):
-                call()
-        assert study.result().history.to_pandas().equals(before)
-        call()
-    assert plain(tmp_path / "study").result().history.status.tolist() == [2, 4, 1, 2]
-
-
-def test_optimize_shows_a_result_that_it_could_not_save(tmp_path, monkeypatch):
-    def fn(x):
-        monkeypatch.setattr(os, "fsync", fail)
-        return 0.125
-
-    with pytest.raises(OSError, match=r"Trial 0 gave 0\.125"):
-        plain(tmp_path / "study").optimize(fn, budget=1)
-
-
 def test_a_studys_checkpoint_is_not_saved_over(tmp_path):
     study = plain(tmp_path / "study")
     study.ask()
-    with pytest.raises(ValueError, match="checkpoint of an open Study"):
+    with pytest.raises(ValueError, match="checkpoint of a Study"):
         jbo.save(tmp_path / "study", study.state)
     assert len(plain(tmp_path / "study").pending) == 1
 
 
-def test_writers_do_not_collide(tmp_path, monkeypatch):
+def test_writers_do_not_collide(tmp_path):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(jbo.save, [tmp_path / "state"] * 40, [fresh()] * 40))
     assert jbo.load(tmp_path / "state", like=fresh()).capacity == 8
-
-    study = plain(tmp_path / "lr0.5")
-
-    def open_a_neighbour(file):
-        monkeypatch.undo()
-        plain(tmp_path / "lr0")
-
-    monkeypatch.setattr(os, "fsync", open_a_neighbour)
-    study.ask()
-    assert len(plain(tmp_path / "lr0.5").pending) == 1
-
 
 def test_checkpoints_in_a_read_only_folder_can_be_read(tmp_path, monkeypatch):
     def refused(*args, **options):  # permissions would not bind a test that runs as root
@@ -229,11 +182,20 @@ def test_checkpoints_in_a_read_only_folder_can_be_read(tmp_path, monkeypatch):
     gc.collect()
     monkeypatch.setattr(filelock.FileLock, "acquire", refused)
     monkeypatch.setattr(os, "replace", refused)
+    connect = sqlite3.connect
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda uri, *a, **k: connect(re.sub("rwc?$", "ro", uri), *a, **k)
+    )
     study = plain(tmp_path / "study")
+    assert study.optimize(len, budget=2).found
     assert (study.result().value, swept()) == (0.5, [0, 1, 2, 3])
     with pytest.raises(PermissionError, match="is read-only"):
         study.ask()
     assert not study.pending
+    old = jbo.Study.open(shutil.copy(SAMPLES / "study-1.npz", tmp_path))
+    with pytest.raises(PermissionError, match="is read-only"):
+        old.ask()
+    assert len(old.trials) == 4
 
 
 def test_a_rename_waits_for_a_reader(saved, monkeypatch):

@@ -256,12 +256,10 @@ def test_a_bad_report_is_refused_and_changes_nothing(level, outcome, message):
 
 
 def test_what_cannot_have_a_curve_says_why():
-    plain, several = study_of({"rate": Real(0, 1)}), study_of(num_objectives=2)
+    plain = study_of({"rate": Real(0, 1)})
     with pytest.raises(ValueError, match="report needs a Fidelity"):
         plain.report(plain.ask(), 1, 1.0)
     with pytest.raises(ValueError, match="generator needs a Fidelity"):
         plain.optimize(train_once, budget=1)
-    with pytest.raises(ValueError, match="one objective"):
-        several.report(several.ask(), 1, [1.0, 2.0])
     with pytest.raises(ValueError, match="yielded nothing"):
         study_of().optimize(lambda x: (n for n in ()), budget=1)

@@ -46,18 +46,19 @@ def file(request, tmp_path):
 
 def damaged_copies(content):
     rng = np.random.default_rng(0)
-    yield b""
-    for at in rng.integers(len(content), size=40):
+    is_archive = content.startswith(b"PK")
+    yield b"" if is_archive else content[:1]  # an empty file is where a study may start
+    for at in rng.choice(np.flatnonzero(np.frombuffer(content, np.uint8)), size=40):
         yield content[:at]
         yield content[:at] + content[at + 1 :]
         for junk in (bytes([content[at] ^ 0x55]), b"\xff" * 8, bytes(512)):
             yield content[:at] + junk + content[at + len(junk) :]
-    last_entry = content.rindex(b"PK\x01\x02")  # its sizes and offsets, and the directory's
-    for at in range(last_entry, len(content)):
+    # The last entry's sizes and offsets, and the directory's; or SQLite's header.
+    for at in range(content.rindex(b"PK\x01\x02"), len(content)) if is_archive else range(20):
         yield content[:at] + b"\x7f" + content[at + 1 :]
 
 
-@pytest.mark.quick_for("state")
+@pytest.mark.quick_for("state|study")
 def test_damage_is_refused_or_harmless(file):
     path, read = file
     copies, expected, refusals = list(damaged_copies(path.read_bytes())), read(), []
@@ -80,8 +81,9 @@ def test_damage_is_refused_or_harmless(file):
     assert peak < MEMORY_CAP
 
 
-def test_a_sound_archive_with_a_part_missing_is_refused(file):
-    path, read = file
+@pytest.mark.parametrize("make", [state_file, sweep_file])
+def test_a_sound_archive_with_a_part_missing_is_refused(make, tmp_path):
+    path, read = make(tmp_path)
     members = dict(np.load(io.BytesIO(path.read_bytes())))
     manifest = json.loads(members["manifest"].item())
     variants = [{k: v for k, v in members.items() if k != name} for name in members]

@@ -92,7 +92,7 @@ def test_an_objective_is_filled_in_later_and_the_file_keeps_the_names(tmp_path):
 def test_labels_that_were_never_declared_are_still_matched_after_reopening(tmp_path):
     for columns in (["product", "impurity"], ["impurity", "product"]):
         study = jbo.Study(SPACE, num_objectives=2, checkpoint=tmp_path / "lab")
-        study.observe(read(SHEET), read(SHEET)[columns])
+        study.observe(read(SHEET), read(SHEET)[columns], replicates=True)
     assert study.result().history.value.tolist() == [[1, 5], [2, 4]] * 2
 
 

@@ -127,6 +127,8 @@ def test_choices_keep_their_type_until_the_space_is_exhausted(tmp_path):
     space = {"any": Categorical(choices), "number": Discrete([1, 2.5])}
     plain(space, checkpoint=tmp_path / "study").ask_batch(5)
     study, seen = plain(space, checkpoint=tmp_path / "study"), []
+    for trial in study.pending:
+        study.tell(trial, seen.append(repr(trial.x)) or 0.0)
     study.observe({"any": (64, 64), "number": 1}, 0.0)
     with pytest.warns(UserWarning, match="exhausted"):
         study.optimize(lambda x: seen.append(repr(x)) or 0.0, budget=30)

@@ -1,0 +1,36 @@
+"""What it means to tell a trial, or to report on one, by its status. Call these under `on_host`."""
+
+from typing import Any
+
+from jbo.host import _reports
+from jbo.host._asking import check_status
+from jbo.host._record import StudyRecord, filled, in_numbers, is_unfilled, told
+from jbo.host._trials import FINISHED
+from jbo.rows._rows import Status
+
+
+def ended(
+    record: StudyRecord, row: int, outcome: Any, x: Any = None, is_open: bool = False
+) -> StudyRecord:
+    record, outcome = in_numbers(record, row, outcome)
+    trial = record.trials[row]
+    has_curve = _reports.has_curve(record.space, trial)
+    is_over = has_curve and trial.status in FINISHED
+    if is_over and _reports.repeats_report(trial, outcome):
+        return _reports.told_last(record, row, outcome, x, is_open)
+    if is_unfilled(trial):
+        return filled(record, row, outcome, x, is_open)
+    check_status(record, row, "pending", Status.PENDING)
+    return (_reports.told_last if has_curve else told)(record, row, outcome, x, is_open)
+
+
+def reported(
+    record: StudyRecord, row: int, level: float, outcome: Any, goes_on: bool | None = None
+) -> StudyRecord:
+    """Ended there unless it `goes_on`; by default, that is for the rule to say."""
+    level, trial = _reports.as_level(record.space, level), record.trials[row]
+    is_overrun = trial.status in FINISHED and trial.curve and level > trial.curve[-1].level
+    if not is_overrun:  # a trial may be run on all the same
+        check_status(record, row, "pending", Status.PENDING)
+    record, outcome = in_numbers(record, row, outcome)
+    return _reports.reported(record, row, level, outcome, goes_on)

@@ -7,7 +7,7 @@ import pytest
 from tests.pairs import FRONT_ENDS, table, works
 
 REFUSED = [
-    *((("fidelity", "objectives"), name) for name in ("Study", "Sampler")),
+    (("fidelity", "objectives"), "Sampler"),
     *((("transfer", "objectives"), name) for name in FRONT_ENDS),
     *((("transfer", "linear model"), name) for name in FRONT_ENDS),
     *((("objectives", "trust region"), name) for name in FRONT_ENDS),
@@ -20,6 +20,7 @@ REFUSED = [
     [
         (("transfer", "outcome constraints", "trust region"), "minimize"),
         (("conditions", "input constraints", "fidelity", "batches"), "Study"),
+        (("fidelity", "objectives"), "Study"),
         (("noise", "outcome constraints", "objectives"), "Sampler"),
     ],
     ids=str,

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_origin
 
 import jax
@@ -61,9 +62,11 @@ class Pytree(abc.ABC):  # noqa: B024
         traced = cls.traced_fields = [field.name for field in fields if field.name not in fixed]
         names = fixed + traced
 
-        def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
-            values = [getattr(node, name) for name in names]
-            return values[len(fixed) :], tuple(values[: len(fixed)])
+        read = attrgetter(*names, "__class__", "__class__")  # twice, so that it gives a tuple
+
+        def flatten(node: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+            values = read(node)
+            return values[len(fixed) : -2], values[: len(fixed)]
 
         def with_keys(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
             children, settings = flatten(node)

@@ -83,15 +83,13 @@ def _proposed(record: StudyRecord, count: int, fixed: Cells, compiler: Precompil
     if _reports.has_curves(record):
         (shown, top), plugins = _reports.lifted(record), Plugins([Screening()])
     order = Order(_queue.request_of(record, fixed | top), plugins)
-    like, trials = compiler.ask(shown, record.like, count, order)
-    ids, codes, new = np.asarray(trials.id), np.asarray(like.rows.code), []
+    like, trials, codes = compiler.ask(shown, record.like, count, order)
+    ids, new = np.asarray(trials.id), []
     level = {name: _reports.as_level(space, fixed[name]) for name in top.keys() & fixed.keys()}
-    for row, cells in zip(ids, cells_in(space, trials.x), strict=True):
+    for row, code, cells in zip(ids, codes, cells_in(space, trials.x), strict=True):
         if row >= 0:
             cells |= {name: type(cells[name])(value) for name, value in level.items()}
-            new.append(TrialRecord(cells, code=None if level else int(codes[row])))
-    # The rest is as it was, and a file is spared what is still the same object.
-    like = record.like.replace(rows=like.rows, memory=like.memory, faults=like.faults)
+            new.append(TrialRecord(cells, code=None if level else int(code)))
     return record.replace(like=like).with_trials(len(record.trials), *new)
 
 

@@ -77,7 +77,7 @@ class Database:
             if version > VERSION:
                 raise ValueError(f"{path} has format version {version}, from a newer jbo: upgrade")
             # Not a write-ahead log, beside which a copy of the file would lack the last results.
-            database._run("PRAGMA journal_mode = TRUNCATE")
+            database._run("PRAGMA journal_mode = PERSIST")
             database._run("PRAGMA synchronous = FULL")
         return database
 
@@ -210,5 +210,5 @@ def _close(connection: sqlite3.Connection, path: Path, file: os.stat_result, pid
         if _is_there(path, file):  # or the journal of that name is another file's
             with suppress(sqlite3.Error, UnicodeDecodeError):
                 connection.execute("PRAGMA busy_timeout = 0")
-                connection.execute("PRAGMA journal_mode = DELETE")  # the empty journal goes
+                connection.execute("PRAGMA journal_mode = DELETE")  # the spent journal goes
         connection.close()

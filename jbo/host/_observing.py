@@ -57,8 +57,13 @@ def observed(
 
     known = _known(record, trials, is_met) if is_met and trials else {}
     record, first = record.replace(aux_shapes=shapes), len(record.trials)
-    for row, own in known.items():
-        record = _brought_up_to_date(record, own, trials[row], row)
+    repeated = {row for row, own in known.items() if _repeats(record.trials[own], trials[row])}
+    for row in sorted(known.keys() - repeated):
+        record = _filled_in(record, known[row], trials[row], row)
+    if repeated:
+        cause = f"{len(repeated)} of these {len(trials)} rows are in the study already"
+        advice = "If they are new measurements, pass replicates=True"
+        warnings.warn(f"{cause}, and were not added again. {advice}", stacklevel=3)
     if new := [trial for row, trial in enumerate(trials) if row not in known]:
         if known and space.has_rows:  # of a pool's equal rows, those took none
             kept = [row not in known for row in range(len(trials))]
@@ -80,18 +85,17 @@ def _known(record: StudyRecord, rows: Sequence[TrialRecord], is_met: Met) -> dic
     if len(rows) > 1:
         known = _known_in_table(record, rows, [at[point] for point in points])
     else:
-        known = {0: own for own in at[points[0]] if _is_replayed(record, own, rows[0], is_met)}
-    if known:
-        cause = f"{len(known)} of these {len(rows)} rows are in the study already"
-        advice = "If they are new measurements, pass replicates=True"
-        warnings.warn(f"{cause}, and were not added again. {advice}", stacklevel=4)
-    elif twins := [
-        own
-        for row, point in zip(rows, points, strict=True)
-        for own in at[point]
-        if row.status in FINISHED and _repeats(record.trials[own], row)
-        if len(rows) > 1 or not is_met(own)
-    ]:
+        replayed = (own for own in at[points[0]] if _is_replayed(record, own, rows[0], is_met))
+        known = dict(enumerate(islice(replayed, 1)))
+    if not known and (
+        twins := [
+            own
+            for row, point in zip(rows, points, strict=True)
+            for own in at[point]
+            if row.status in FINISHED and _repeats(record.trials[own], row)
+            if len(rows) > 1 or not is_met(own)
+        ]
+    ):
         cause = f"the very point and result of trial {twins[0]} were added again, as a replicate"
         warnings.warn(f"{cause}. If it is none, withdraw it by correct(id, None)", stacklevel=4)
     return known
@@ -127,7 +131,7 @@ def _known_in_table(
                 taken.add(own)
         return known
 
-    known = matched(matched({}, _repeats), lambda trial, row: trial.source and _follows(trial, row))
+    known = matched(matched({}, _repeats), _follows)
     counts = Counter(_sheet_of(record.trials[own]) for own in known.values())
     sizes: Counter[int | None] = Counter()
     for some in record.trials.summaries(_sheet_sizes) if known else ():
@@ -135,8 +139,7 @@ def _known_in_table(
     whole = {sheet for sheet, count in counts.items() if 2 * count > sizes[sheet]}
     sheets = set(counts) if 2 * len(known) > len(rows) else whole
     known = {row: own for row, own in known.items() if _sheet_of(record.trials[own]) in sheets}
-    # The rest of a table that is known has been filled in, or edited.
-    known = matched(known, lambda trial, row: _sheet_of(trial) in sheets and _follows(trial, row))
+    # The rest of a table that is known has been edited.
     return matched(known, lambda trial, row: _sheet_of(trial) in whole - {None, _SINGLE})
 
 
@@ -153,17 +156,15 @@ def _repeats(trial: TrialRecord, row: TrialRecord) -> bool:
 
 
 def _follows(trial: TrialRecord, row: TrialRecord) -> bool:
-    """Whether the row has what the trial has, and more."""
+    """Whether the row has all that the trial has."""
     if trial.status != Status.DONE or row.status != Status.DONE:
         return trial.status == Status.PENDING
     old, new = trial.told["value"], row.told["value"]
     return _digest(np.where(np.isnan(old), np.nan, new).tolist()) == _digest(old.tolist())
 
 
-def _brought_up_to_date(record: StudyRecord, own: int, row: TrialRecord, place: int) -> StudyRecord:
+def _filled_in(record: StudyRecord, own: int, row: TrialRecord, place: int) -> StudyRecord:
     trial = record.trials[own]
-    if _repeats(trial, row):
-        return record
     if not _follows(trial, row):
         new, old = (t.told.get("value", t.status.name.lower()) for t in (row, trial))
         raise ValueError(

@@ -11,11 +11,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from jbo._core.compilation import program
 from jbo._core.sizes import Sizes, padded_size
 from jbo.host._on_host import capacity_for, on_host
 from jbo.host._trials import RowCache, TrialRecord, state_of
-from jbo.loop._ask_tell import Order, Trials, asks_in, propose
-from jbo.loop._faults import settled
+from jbo.loop import _ask_tell
+from jbo.loop._ask_tell import Order, Trials, asks_in
+from jbo.loop._faults import reported
 from jbo.loop._state import State
 from jbo.plugins import Plugins, implied_by
 from jbo.rows._rows import Status
@@ -48,8 +50,8 @@ class Precompiler:
 
     def ask(
         self, trials: Sequence[TrialRecord], like: State, count: int, order: Order
-    ) -> tuple[State, Trials]:
-        """`jbo.ask` of these trials' state."""
+    ) -> tuple[State, Trials, np.ndarray]:
+        """`jbo.ask` of these trials' state, which it does not add to; and the points' codes."""
         state = state_of(trials, like, count, self._rows)
         counts = np.bincount(state.rows.status, minlength=len(Status)).tolist()
         own = getattr(state.strategy, "all_plugins", Plugins()).parts
@@ -66,14 +68,14 @@ class Precompiler:
         elif design is None and (compiler := self._problem.compilers.get(_key(count, sizes))):
             compiler.join()
         arguments = state, count, sizes.replace(designing=design), order
-        after, asked, _ = propose.search(*arguments, calls=asks_in(state, count))
-        after = settled(after, state)
+        memory, faults, asked, codes = propose.search(*arguments, calls=asks_in(state, count))
+        after = reported(state.replace(memory=memory, faults=np.asarray(faults)))
         is_filling = counts[Status.EMPTY] <= _LEAD * (count + pending)
         if is_steady and design is None and is_filling and not plugins.has_dear_rows:
             larger = capacity_for(state.capacity + 1)
             grown = partial(state_of, trials, after, larger - len(trials))
             self._prepare(grown, count, Sizes.exactly(larger, pending), order)
-        return after, asked
+        return after, asked, np.asarray(codes)
 
     def _allowed(self, pending: int) -> int:
         """Among threads, whose order is chance already, a lull is not worth another program."""
@@ -108,6 +110,13 @@ class Precompiler:
         compiler = threading.Thread(target=compile_, name="jbo compiler", daemon=False)
         compiler.start()
         self._problem.compilers[_key(count, sizes)] = compiler
+
+
+@program(1)
+def propose(state: State, count: int, sizes: Sizes, order: Order) -> tuple[Any, ...]:
+    """Only what is new, since the rows would be copied out for nothing."""
+    after, trials, _ = _ask_tell.propose(state, count, sizes, order)
+    return after.memory, after.faults, trials, after.rows.code[trials.id]
 
 
 def _key(count: int, sizes: Sizes) -> Any:

@@ -48,10 +48,11 @@ def hints_for(space: Space, tree: Any, strategy: Any) -> dict[str, Any]:
     """What the settings do not say, and a reader without the script must know."""
     nodes = [*_settings.nodes("space", space), *_settings.nodes("strategy", strategy)]
     labels = [label for _, node in nodes if isinstance(node, Choice) for label in node.choices]
+    written = _settings.nodes("space/parameters", tree)
     return {
         "code": [path for path, node in nodes if _is_code(node)],
         "objects": sorted({describe(label) for label in labels if not _is_plain(label)}),
-        "order": list(map(str, tree)) if isinstance(tree, dict) else [],
+        "order": {path: list(map(str, node)) for path, node in written if isinstance(node, dict)},
     }
 
 
@@ -74,7 +75,7 @@ def _is_plain(label: Any) -> bool:
 class Rebuilder:
     def __init__(self, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         self._texts, self._arrays = manifest["settings"], arrays
-        self._code, self._order = manifest.get("code", ()), manifest.get("order", ())
+        self._code, self._order = manifest.get("code", ()), manifest.get("order", {})
         self._objects = sorted(manifest.get("objects", ()), key=len, reverse=True)
         self.lacking: list[str] = []
 
@@ -90,10 +91,8 @@ class Rebuilder:
                 pool = Pool(arrays["space/candidates"])
                 parts = pool.tree, pool.candidates, self._value("space/columns")
             else:
-                tree = self._node("space/parameters")
-                if isinstance(tree, dict):
-                    tree = {name: tree[name] for name in self._order if name in tree} | tree
-                parts = tree, self._node("space/rows") if kind == "Table" else None, None
+                rows = self._node("space/rows") if kind == "Table" else None
+                parts = self._node("space/parameters"), rows, None
         except _CodeError as error:
             raise ValueError(f"its {error} is code, so it opens only with its space") from None
         Space.__init__(space, *parts)
@@ -123,7 +122,8 @@ class Rebuilder:
         if text == "None" or text == _settings.word_for(Past):  # which `restore` supplies
             return None
         if text.startswith("["):
-            return {key: self._node(f"{path}/{key}") for key in ast.literal_eval(text)}
+            keys = {str(key): key for key in ast.literal_eval(text)}
+            return {keys[k]: self._node(f"{path}/{k}") for k in self._order.get(path, keys)}
         kind = next((c for c in _subclasses(Pytree) if _settings.word_for(c) == text), None)
         if kind is None or path in self._code:
             raise _CodeError(path)

@@ -18,7 +18,7 @@ from jbo.loop._init import fitting_memory
 from jbo.loop._observe import rekeyed
 from jbo.loop._state import State
 from jbo.rows._columns import Held, columns_in
-from jbo.rows._outcome import Outcome, is_done, names_after, read_outcome, unlabelled
+from jbo.rows._outcome import Outcome, as_outcome, is_done, names_after, read_outcome, unlabelled
 from jbo.rows._rows import Status
 from jbo.spaces import Region
 from jbo.spaces._cells import Cells, as_cells, cells_in, points_of
@@ -101,10 +101,14 @@ def _kept(trial: TrialRecord) -> Held:
 
 def in_numbers(record: StudyRecord, row: int, outcome: Any) -> tuple[StudyRecord, Outcome]:
     """A trial's outcome without its labels. An objective that it leaves out stays as it was."""
-    like, trial, outcome = record.like, record.trials[row], fetched(outcome)
-    like = like.replace(names=names_after(outcome, like.schema, False))
+    like, trial, outcome = record.like, record.trials[row], as_outcome(fetched(outcome))
+    if (names := names_after(outcome, schema := like.schema, False)) != like.names:
+        record, schema = (
+            record.replace(like=like.replace(names=names)),
+            schema._replace(names=names),
+        )
     kept = trial.told["value"] if trial.status == Status.DONE else None
-    return record.replace(like=like), unlabelled(outcome, like.schema, False, kept=kept)
+    return record, unlabelled(outcome, schema, False, kept=kept)
 
 
 def is_unfilled(trial: TrialRecord) -> bool:

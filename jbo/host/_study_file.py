@@ -36,10 +36,12 @@ class StudyFile:
             check_numbers(path, manifest, arrays, new.like)
 
     def current(self) -> StudyRecord:
-        if database := self._connected():
-            with database.transaction(writing=False):
-                changes = database.changes(self._saved.revision)
-            self._update(*changes)
+        """If the file has gone, what was last read of it."""
+        with suppress(FileNotFoundError):
+            if database := self._connected():
+                with database.transaction(writing=False):
+                    changes = database.changes(self._saved.revision)
+                self._update(*changes)
         return self._saved.record
 
     @contextmanager

@@ -94,7 +94,7 @@ class Sampler(optuna.samplers.BaseSampler):
             by_curves = isinstance(study.pruner, Pruner) and has_curves
             records = self._records(study, trials, trial, axes, like, by_curves)
             order = Order(None, Plugins([Screening()] * by_curves), trial.number)
-            like, asked = self._compiler.ask(records, like, 1, order)
+            like, asked, _ = self._compiler.ask(records, like, 1, order)
             self._last[bracket] = problem, like
             proposal = {name: (axis.meaning, asked.x[name].item()) for name, axis in axes.items()}
             self._proposals[study.study_name, trial.number] = proposal

@@ -44,11 +44,8 @@ class Outcome(Pytree):
         aux: Any = None,
         **others: Any,
     ) -> None:
-        for name in others.keys() - COLUMNS.keys():
-            raise TypeError(f"Outcome takes {list(COLUMNS)}, not {name!r}: put it in aux")
         others |= {"constraints": constraints, "noise_variance": noise_variance, "aux": aux}
-        given = {k: _converted(k, part) for k, part in others.items() if part is not None}
-        self._set(given={"value": _converted("value", value)} | given)
+        self._set(given=_given({"value": value} | others))
 
     def __getattr__(self, name: str) -> Any:
         if name not in COLUMNS:
@@ -60,12 +57,18 @@ class Outcome(Pytree):
 
     def replace(self, **changes: Any) -> Self:
         kept = {name: part for name, part in self.given.items() if name not in changes}
-        new = type(self)(**{"value": 0.0} | changes)
-        new._set(given=new.given | kept)  # which a column must not convert twice
+        new = object.__new__(type(self))
+        new._set(given=_given(changes) | kept)  # which a column must not convert twice
         return new
 
 
 _KINDS = {"value": "objectives", "constraints": "constraints", "noise_variance": "objectives"}
+
+
+def _given(parts: dict[str, Any]) -> dict[str, Any]:
+    for name in parts.keys() - COLUMNS.keys():
+        raise TypeError(f"Outcome takes {list(COLUMNS)}, not {name!r}: put it in aux")
+    return {k: _converted(k, part) for k, part in parts.items() if part is not None or k == "value"}
 
 
 def _converted(name: str, given: Any) -> Any:

@@ -22,7 +22,7 @@ def cells_in(
     space: Space, x: Any, given: Sequence[Cells] = (), *, inactive: bool = False
 ) -> list[Cells]:
     """The points `x` (n, ...), less what is `inactive`. A label that is no choice was `given`."""
-    columns = space.layout.by_coordinate(jax.device_get(x))
+    columns = space.layout.by_coordinate(jax.tree.map(np.asarray, x))
     is_shown = np.ones((*space.layout.batch_of(x), space.dim), bool)
     if space.conditions and not inactive:
         is_shown = np.array(_active(space, x))

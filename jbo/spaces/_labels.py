@@ -8,6 +8,8 @@ import numpy as np
 
 def describe(label: Any) -> str:
     """Text that tells labels apart, by type too, and is the same in every process."""
+    if type(label) in (float, int, str):
+        return repr(label).split(" at 0x")[0]
     if isinstance(label, Mapping):
         return "{" + ", ".join(f"{describe(k)}: {describe(v)}" for k, v in label.items()) + "}"
     if isinstance(label, Set | list | tuple):

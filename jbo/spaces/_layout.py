@@ -4,6 +4,7 @@ A parameter is named by its path, as in `layer.w`, and an array's entries as in 
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Mapping
@@ -70,16 +71,16 @@ class Layout:
     def is_dict(self) -> bool:
         return not self._is_bare and issubclass(self.structure.node_data()[0], Mapping)
 
-    @property
+    @functools.cached_property
     def sizes(self) -> list[int]:
         return list(map(math.prod, self.shapes))
 
-    @property
+    @functools.cached_property
     def owners(self) -> np.ndarray:
         """The parameter that each coordinate (d,) belongs to."""
         return np.repeat(np.arange(len(self.leaves)), self.sizes)
 
-    @property
+    @functools.cached_property
     def spans(self) -> dict[str, range]:
         """Each parameter's coordinates."""
         ends = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))

@@ -153,7 +153,8 @@ class Space(Pytree):
     @property
     def level(self) -> int | None:
         """The coordinate that has a goal, if any does."""
-        return None if self.searched.all() else int(np.argmin(self.searched))
+        goals = (name for name, parameter in self.parameters.items() if parameter.goal is not None)
+        return next((self.layout.spans[name][0] for name in goals), None)
 
     def at_goal(self, unit: Array) -> Array:
         if (i := self.level) is None:

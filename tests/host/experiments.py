@@ -1,6 +1,6 @@
-"""The experiments in `samples`, by public names alone: those of 0.1.0, but for the last three.
+"""The experiments in `samples`, by public names alone: those of 0.1.0, but for the last four.
 
-`python -m tests.host.experiments VERSION` writes those that a new format version lacks.
+`python -m tests.host.experiments state|study VERSION` writes those that a new format version lacks.
 """
 
 import sys
@@ -99,7 +99,6 @@ def write_study(name, path):
     failed, cancelled, *_ = (opened.ask() for _ in range(4))
     opened.tell(failed, np.nan)
     opened.cancel(cancelled)
-    Path(f"{path}.lock").unlink()
 
 
 def steered(path, **others):
@@ -117,7 +116,6 @@ def write_steered(name, path):
     opened.change({"t": Real(0, 1), "hours": Discrete([1, 2, 8]), "stir": Real(100, 300)})
     opened.enqueue({"t": 0.75, "hours": 2, "stir": 125})
     opened.exclude({"hours": 8})
-    Path(f"{path}.lock").unlink()
 
 
 def trained(path):
@@ -131,7 +129,6 @@ def write_curves(name, path):
         trial = opened.ask()
         for level, loss in enumerate(curve, start=1):
             opened.report(trial, level, jbo.Outcome(loss, cost=0.5))
-    Path(f"{path}.lock").unlink()
 
 
 GUESSING = {"guess": {"rate": 0.5, "kind": None}}
@@ -148,13 +145,38 @@ def write_informed(name, path):
     guess = jbo.BayesOpt(**GUESSING)
     opened = informed(path, jbo.pretrain(NAMED, [past], key=jax.random.key(0), strategy=guess))
     opened.tell(opened.ask(), 1.0)
-    Path(f"{path}.lock").unlink()
+
+
+def campaign(path):
+    space = {"dose": Real(0, 2, step=0.5), "day": jbo.spaces.Fidelity(1, 2)}
+    named = {"objectives": {"yield": "max", "waste": "min"}, "constraints": ["heat"]}
+    return jbo.Study(space, strategy=jbo.RandomSearch(), checkpoint=path, **named)
+
+
+SHEET = {"dose": [0.5, 1], "day": [2, 2], "yield": [7, 8], "waste": [1, None], "heat": [-1, -2]}
+
+
+def write_campaign(name, path):
+    """With a sheet, a curve of two objectives, an error, and a trial that a person holds."""
+
+    def spoilt(x):
+        yield {"yield": 3, "waste": 2, "heat": -1}
+        raise OSError("spilt")
+
+    opened = campaign(path)
+    opened.observe(SHEET)
+    opened.optimize(spoilt, budget=3, catch=OSError)
+    opened.ask()
 
 
 if __name__ == "__main__":
+    kind, version = sys.argv[1:]
     writers = dict.fromkeys(STATES, write_state) | {"stack": write_stack}
-    writers |= {"labels": write_study, "steered": write_steered, "curves": write_curves}
-    writers |= {"informed": write_informed}
+    if kind == "study":
+        writers = {"labels": write_study, "steered": write_steered, "curves": write_curves}
+        writers |= {"informed": write_informed, "campaign": write_campaign}
     for name, write in writers.items():
-        if not (path := SAMPLES / f"{name}-{sys.argv[1]}.npz").exists():
+        if not (
+            path := SAMPLES / f"{name}-{version}.{'db' if kind == 'study' else 'npz'}"
+        ).exists():
             write(name, path)

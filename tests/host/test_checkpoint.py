@@ -170,6 +170,7 @@ def test_writers_do_not_collide(tmp_path):
         list(threads.map(jbo.save, [tmp_path / "state"] * 40, [fresh()] * 40))
     assert jbo.load(tmp_path / "state", like=fresh()).capacity == 8
 
+
 def test_checkpoints_in_a_read_only_folder_can_be_read(tmp_path, monkeypatch):
     def refused(*args, **options):  # permissions would not bind a test that runs as root
         raise OSError(errno.EROFS, "Read-only file system")
@@ -184,7 +185,7 @@ def test_checkpoints_in_a_read_only_folder_can_be_read(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "replace", refused)
     connect = sqlite3.connect
     monkeypatch.setattr(
-        sqlite3, "connect", lambda uri, *a, **k: connect(re.sub("rwc?$", "ro", uri), *a, **k)
+        sqlite3, "connect", lambda name, *a, **k: connect(re.sub("rwc?$", "ro", name), *a, **k)
     )
     study = plain(tmp_path / "study")
     assert study.optimize(len, budget=2).found

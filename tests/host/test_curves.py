@@ -263,3 +263,21 @@ def test_what_cannot_have_a_curve_says_why():
         plain.optimize(train_once, budget=1)
     with pytest.raises(ValueError, match="yielded nothing"):
         study_of().optimize(lambda x: (n for n in ()), budget=1)
+
+
+def test_several_objectives_stop_a_run_that_many_dominate():
+    study = study_of(objectives={"loss": "min", "speed": "max"})
+
+    def goes_on(loss, speed):
+        trial = study.ask()
+        if answer := study.report(trial, 1, {"speed": speed, "loss": loss}):
+            study.tell(trial, {"speed": speed, "loss": loss})
+        return answer
+
+    assert all(goes_on(n, n) for n in range(5))  # each is on the front
+    assert [goes_on(3.5, 1), goes_on(9, 9), goes_on(2.5, np.nan)] == [False, True, False]
+    assert study.trials[5].value == {"loss": 3.5, "speed": 1}
+    found = study.result()
+    assert found.history.curves["value"].shape == (8, 2)
+    lines = jbo.plot.curves(found, objective="speed").lines
+    assert [line.get_ydata()[0] for line in lines] == [0, 1, 2, 3, 4, 1, 9]

@@ -2,9 +2,12 @@
 
 import json
 import shutil
+from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import jbo
@@ -13,7 +16,7 @@ from jbo.rows._columns import COLUMNS
 from tests.host import experiments
 from tests.host.experiments import NUM_TRIALS, SAMPLES, STATES, advanced, fresh
 
-NEWEST = 2
+NEWEST = 2  # of a state
 each_version = pytest.mark.parametrize("version", [1, NEWEST])
 
 
@@ -75,11 +78,31 @@ def test_a_stack_opens_whole_and_goes_on(version):
         assert reach(state) == pytest.approx(0.4 / 2 ** (4 + lane), rel=1e-3)
 
 
-@pytest.mark.quick_for("1")
-@each_version
-def test_a_study_opens_whole_and_goes_on(tmp_path, version):
-    path = shutil.copy(SAMPLES / f"labels-{version}.npz", tmp_path)
-    study = experiments.study(path)
+def copied(name, version, folder):
+    return shutil.copy(SAMPLES / f"{name}-{version}.{'npz' if version < 3 else 'db'}", folder)
+
+
+@pytest.fixture(params=["2", "2, converted", "3"])
+def sample(request, tmp_path):
+    """From a study's name, and what opens it, to that study."""
+
+    def opened(name, script):
+        path = copied(name, int(request.param[0]), tmp_path)
+        if "converted" in request.param:
+            with pytest.raises(ValueError, match="unknown"):
+                script(path).cancel(99)
+            assert Path(path).read_bytes().startswith(b"SQLite")
+        return script(path)
+
+    return opened
+
+
+@pytest.mark.quick_for("1|3")
+@pytest.mark.parametrize("script", [experiments.study, jbo.Study.open])
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_study_opens_whole_and_goes_on(tmp_path, version, script):
+    path = copied("labels", version, tmp_path)
+    study = script(path)
     table = study.result().history.to_pandas()
     assert table.status.tolist() == ["done"] * 12 + ["failed", "cancelled", "pending", "pending"]
     assert set(table.kind) == {"a", None, (64, 64)}
@@ -91,12 +114,12 @@ def test_a_study_opens_whole_and_goes_on(tmp_path, version):
     study = experiments.study(path)  # by now the file has today's format
     study.tell(first, 9.0)
     assert study.optimize(experiments.loss, budget=16).value <= table.value.min()
-    assert contents(path)[0]["version"] == NEWEST
+    assert Path(path).read_bytes().startswith(b"SQLite")
+    pd.testing.assert_frame_equal(script(path).result().history.to_pandas()[:14], table[:14])
 
 
-def test_a_steered_study_opens_whole_and_goes_on(tmp_path):
-    path = shutil.copy(SAMPLES / "steered-2.npz", tmp_path)
-    study = experiments.steered(path, stir=jbo.spaces.Real(100, 300))
+def test_a_steered_study_opens_whole_and_goes_on(sample):
+    study = sample("steered", partial(experiments.steered, stir=jbo.spaces.Real(100, 300)))
     table = study.result().history.to_pandas()
     assert table[["t", "hours", "stir", "value", "aux.note"]].to_numpy().tolist() == [
         [0.25, 2, 200, 7, "at 0.25"],
@@ -111,8 +134,8 @@ def test_a_steered_study_opens_whole_and_goes_on(tmp_path):
     assert {study.ask().x["hours"] for _ in range(12)} == {1, 2}
 
 
-def test_a_study_of_curves_opens_whole_and_goes_on(tmp_path):
-    study = experiments.trained(shutil.copy(SAMPLES / "curves-2.npz", tmp_path))
+def test_a_study_of_curves_opens_whole_and_goes_on(sample):
+    study = sample("curves", experiments.trained)
     history = study.result().history
     assert history.to_pandas().status.tolist() == ["done", "done", "failed", "pending"]
     assert history.cost.tolist() == [1.5, 0.5, 1, 0.5]
@@ -124,9 +147,24 @@ def test_a_study_of_curves_opens_whole_and_goes_on(tmp_path):
     assert study.result().value == 0.5
 
 
+def test_a_campaign_opens_whole_and_goes_on(tmp_path):
+    study = experiments.campaign(copied("campaign", 3, tmp_path))
+    with pytest.warns(UserWarning, match="1 of these 2 rows"):
+        study.observe(experiments.SHEET | {"waste": [1, 4]})
+    found = study.optimize(lambda x: {"yield": 0, "waste": 9, "heat": 0}, budget=4)
+    assert [trial.value for trial in study.trials[:2]] == [
+        {"yield": 7, "waste": 1},
+        {"yield": 8, "waste": 4},
+    ]
+    assert (study.trials[2].error, [trial.id for trial in study.pending]) == ("OSError: spilt", [3])
+    np.testing.assert_array_equal(found.history.curves["value"], [[3, 2], [np.nan] * 2])
+    assert found.history.constraints[:2, 0].tolist() == [-1, -2]
+
+
 @pytest.mark.slow
-def test_a_pretrained_study_opens_with_its_past_and_goes_on(tmp_path):
-    study = experiments.informed(shutil.copy(SAMPLES / "informed-2.npz", tmp_path))
+@pytest.mark.parametrize("script", [experiments.informed, jbo.Study.open])
+def test_a_pretrained_study_opens_with_its_past_and_goes_on(sample, script):
+    study = sample("informed", script)
     x = study.ask().x
     assert study.result().x["rate"] == pytest.approx(0.5) != x["rate"]
     points = [x | {"depth": depth} for depth in range(1, 9)]

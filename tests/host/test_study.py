@@ -129,7 +129,7 @@ def test_choices_keep_their_type_until_the_space_is_exhausted(tmp_path):
     study, seen = plain(space, checkpoint=tmp_path / "study"), []
     for trial in study.pending:
         study.tell(trial, seen.append(repr(trial.x)) or 0.0)
-    study.observe({"any": (64, 64), "number": 1}, 0.0)
+    study.observe({"any": (64, 64), "number": 1}, 1.0)
     with pytest.warns(UserWarning, match="exhausted"):
         study.optimize(lambda x: seen.append(repr(x)) or 0.0, budget=30)
     expected = {

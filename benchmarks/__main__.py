@@ -51,6 +51,9 @@ MEASUREMENTS = {
     "tuning": "tuning",
     "study_speed": "tuning",
     "large_study": "tuning",
+    "storage": "workers",
+    "busy_workers": "workers",
+    "workers_quality": "workers",
 }
 ON_ONE_CORE = {
     "yardstick_speed",

@@ -50,6 +50,8 @@ from jbo.rows._rows import Status
 from jbo.spaces._inputs import active, labels
 from jbo.strategies._base import RandomSearch
 
+__version__ = "0.2.0"
+
 __all__ = [
     "BayesOpt",
     "Dataset",

@@ -50,7 +50,12 @@ class Problem(Pytree):
 
     @unchecked
     def __call__(self, x: Any) -> Array:
-        return self._function(jnp.asarray(as_points(x, self.space.dim)))
+        value = self._function(x := jnp.asarray(as_points(x, self.space.dim)))
+        # Rounding, or a minimum that was estimated, must not make a regret negative.
+        least = jnp.asarray(self.minimum, value.dtype)
+        least += jnp.abs(least) * jnp.finfo(value.dtype).eps * (value.dtype != np.float64)
+        is_inside = ((x >= self.space.lower) & (x <= self.space.upper)).all(axis=-1)
+        return jnp.where(is_inside & (value < least), least, value)
 
 
 def _problem(
@@ -159,7 +164,8 @@ def _rastrigin(x: Array) -> Array:
 def gp_draw(dim: int, *, key: Array, kernel: Kernel | None = None) -> Problem:
     """A function on the unit cube, from a zero-mean GP: by default Matérn-5/2, lengthscale 0.2√d.
 
-    Its minimum is an estimate, from 2,048 Sobol points and a gradient search from the best 16.
+    Its minimum is found by gradient searches from the best 8 d² of many points, up to 1,024. Should
+    the draw go lower anywhere, it is cut off there.
 
     >>> problem = jbo.problems.gp_draw(2, key=jax.random.key(0))
     >>> bool(problem.minimum <= problem(jnp.array([0.5, 0.5])))
@@ -177,7 +183,8 @@ def gp_draw(dim: int, *, key: Array, kernel: Kernel | None = None) -> Problem:
 
 @jit(2)
 def _search(function: Callable[[Array], Array], key: Array, dim: int) -> tuple[Array, Array]:
-    points = sobol(key, jnp.arange(2048), dim)
-    starts = points[jnp.argsort(function(points))[:16]]
+    count = min(max(8 * dim**2, 16), 1024)
+    points = jnp.clip(1.2 * sobol(key, jnp.arange(max(2048, 16 * count)), dim) - 0.1, 0, 1)
+    starts = points[jnp.argsort(function(points))[:count]]
     found = jax.vmap(lambda x: bfgs(function, x, (0.0, 1.0), steps=40, first_step=0.02))(starts)
     return found.x[jnp.argmin(found.value)], jnp.min(found.value)

@@ -37,6 +37,12 @@ def precision_remedy() -> str:
     return "rescale it" if float_dtype() == np.float64 else "rescale it, enable x64, or use Study"
 
 
+def is_blurred(least: np.ndarray, greatest: np.ndarray) -> np.ndarray:
+    """Whether JAX's precision has under a hundred numbers between these, for their offset."""
+    step = np.finfo(float_dtype()).eps * np.maximum(np.abs(least), np.abs(greatest))
+    return (step > 1e-5) & (least < greatest) & (greatest - least < 50 * step)
+
+
 def require_finite(values: Any, name: str, mask: Any = True) -> None:
     """Refuse a blank or an infinity in the unmasked rows of `values`, and say where it is."""
     if is_concrete(values, mask):

@@ -5,15 +5,19 @@ for short work. The choice is made from the program, never from a clock, so that
 """
 
 import functools
+import hashlib
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, Jaxpr, get_opaque_trace_state
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, get_opaque_trace_state
 from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
 
+from jbo._core.checks import is_concrete
 from jbo._core.threads import one_blas_thread
 
 _WORTH_OPTIMIZING = 1e10  # numbers written; about where the two costs balance
@@ -162,6 +166,26 @@ def equations_in(jaxpr: Any) -> Iterator[Any]:
         yield equation
         for inner in programs_in(equation):
             yield from equations_in(inner)
+
+
+def fingerprint(jaxpr: Any, *arrays: Any) -> str:
+    """Of a traced program, what it closes over and some `arrays`: alike on every platform."""
+    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", str(jaxpr)).encode())
+    for leaf in filter(is_concrete, [*arrays, *constants_in(jaxpr)]):
+        is_key = jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
+        array = np.asarray(jax.random.key_data(leaf) if is_key else leaf)
+        digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def constants_in(jaxpr: Any) -> Iterator[Any]:
+    """Every array that a program closes over, which its text leaves out."""
+    yield from getattr(jaxpr, "consts", ())
+    atoms = [*(atom for equation in jaxpr.eqns for atom in equation.invars), *jaxpr.outvars]
+    yield from (atom.val for atom in atoms if isinstance(atom, Literal))
+    for equation in jaxpr.eqns:
+        for inner in programs_in(equation):
+            yield from constants_in(inner)
 
 
 def numbers_written(equation: Any) -> int:

@@ -4,19 +4,22 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jbo._core.checks import (
     Columns,
     as_array,
+    as_float,
     as_points,
     column_names,
+    float_dtype,
+    is_concrete,
     numpy_for,
     require,
     require_finite,
 )
 from jbo._core.modes import with_blanks
-from jbo._core.pytree import Pytree, static
+from jbo._core.pytree import Pytree, static, take
 from jbo._core.special import nan_unless
 from jbo._core.tables import aligned, has_index
 
@@ -54,11 +57,13 @@ class Dataset(Pytree):
                 ("gradient", gradient),
             ]
         )
-        columns, x = column_names(x), as_array(x, "x")
+        columns, exact = column_names(x), {"x": as_float(x, "x")}
+        exact["y"] = as_float(aligned(y, index, "y"), "y")
+        x = as_array(exact["x"], "x")
         x = x[:, None] if x.ndim == 1 else x
         if x.ndim != 2 or x.shape[1] == 0:
             raise ValueError(f"x must have shape (n, d), not {x.shape}")
-        y = _column(aligned(y, index, "y"), "y", x)
+        y = _column(exact["y"], "y", x)
         if mask is None:
             mask = np.ones(len(x), bool)
         else:
@@ -70,6 +75,8 @@ class Dataset(Pytree):
 
         for name, values in {"x": x, "y": y, "noise_variance": noise}.items():
             require_finite(values, name, mask)
+        for name, values in exact.items():
+            _check_rounding(values, name, mask)
         require(lambda v, m: v[m] >= 0, noise, mask, otherwise="noise_variance is negative")
         fields = {"x": x, "y": y, "mask": mask, "noise_variance": noise}
         self._set(**{name: jnp.asarray(value) for name, value in fields.items()}, columns=columns)
@@ -110,21 +117,51 @@ class Dataset(Pytree):
         return self.mask[:, None] & told
 
     def cleaned(self) -> Self:
-        """Internal: masked rows as zeros, before arithmetic lets their NaNs into a gradient."""
+        """Internal: with harmless masked rows, before their NaNs can get into a gradient."""
         noise = jnp.where(self.mask, self.noise_variance, 0)
         known = self.known_gradient
         return self.replace(
             gradient=None if known is None else jnp.where(known, self.gradient, 0),
             gradient_mask=known,
-            x=jnp.where(self.mask[:, None], self.x, 0),
+            x=jnp.where(self.mask[:, None], self.x, self._filler()),
             y=jnp.where(self.mask, self.y, 0),
             noise_variance=nan_unless(noise >= 0, noise),
             columns=None,
         )
 
+    def _filler(self) -> Any:
+        """A point at which the model is defined, as a user's kernel may not be at 0."""
+        if not len(self.x):
+            return 0
+        first = lax.stop_gradient(take(self.x, jnp.argmax(self.mask)))
+        return jnp.where(self.mask.any(), first, 1)
+
     def signed_by(self, sign: Array) -> Self:
         gradient = None if self.gradient is None else sign * self.gradient
         return self.replace(y=sign * self.y, gradient=gradient)
+
+
+def _check_rounding(values: Any, name: str, mask: Any) -> None:
+    """Refuse columns whose offset leaves too few digits for how they vary, alone or together."""
+    if not isinstance(values, np.ndarray) or not is_concrete(mask) or np.sum(mask) < 2:
+        return
+    table = values.reshape(len(values), -1)
+    table = table if np.all(mask) else table[np.asarray(mask)]
+    least, greatest = table.min(axis=0), table.max(axis=0)
+    step = np.finfo(float_dtype()).eps * np.maximum(-least, greatest)
+    is_coarse = (step > 1e-5) & (least < greatest) & (greatest - least < 1e4 * step)
+    if not is_coarse.any():
+        return
+    table = table[:, is_coarse]
+    errors = (table.astype(float_dtype()) - table) / (greatest - least)[is_coarse]
+    table = (table - table.mean(axis=0)) / (greatest - least)[is_coarse]
+    _, spreads, directions = np.linalg.svd(table, full_matrices=False)
+    noise = np.linalg.norm(errors @ directions.T, axis=0)
+    if np.any((spreads > 1e-9 * spreads[0]) & (noise > 0.03 * spreads)):
+        raise ValueError(
+            f"{name} varies too little beside its offset for {float_dtype()} precision: "
+            "subtract the offset first, or enable x64"
+        )
 
 
 def _gradient(values: Any, x: Array, columns: Columns, mask: Any) -> Array:

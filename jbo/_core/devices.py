@@ -9,6 +9,7 @@ import jax
 
 def cpu() -> Any:
     """This process's first CPU; `None` if `JAX_PLATFORMS` leaves it out."""
+    jax.default_backend()  # which raises if a plugin has failed to start
     try:
         return jax.local_devices(backend="cpu")[0]
     except RuntimeError:

@@ -19,7 +19,11 @@ def one_blas_thread() -> Iterator[None]:
     with ExitStack() as held:
         if _owner.acquire(blocking=False):
             held.callback(_owner.release)
-            held.enter_context(_libraries().limit(limits=1))
+            # One that another caller is holding to 1 is theirs to restore.
+            for library in _libraries().lib_controllers:
+                if (count := library.num_threads) != 1:
+                    held.callback(library.set_num_threads, count)
+                    library.set_num_threads(1)
         yield
 
 

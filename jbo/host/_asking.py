@@ -79,9 +79,12 @@ def asked_alike(
 def _proposed(record: StudyRecord, count: int, fixed: Cells, compiler: Precompiler) -> StudyRecord:
     shown: Sequence[TrialRecord]
     space, shown, plugins = record.space, record.trials, Plugins()
-    top: Cells = {}
+    # A trial that may turn out to report as it goes must be free to run to the end.
+    top = {} if space.level is None or _reports.is_plain(record) else _reports.top_of(space)
     if _reports.has_curves(record):
-        (shown, top), plugins = _reports.lifted(record), Plugins([Screening()])
+        shown, plugins = _reports.lifted(record), Plugins([Screening()])
+    elif top.keys() <= fixed.keys():
+        top = {}
     order = Order(_queue.request_of(record, fixed | top), plugins)
     like, trials, codes = compiler.ask(shown, record.like, count, order)
     ids, new = np.asarray(trials.id), []

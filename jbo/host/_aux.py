@@ -1,6 +1,7 @@
 """A study's `aux`: numbers, arrays and text, under names that are added as they come."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,19 @@ def read_aux(aux: Any, shapes: Shapes, count: int | None = None) -> tuple[list[A
     return rows, shapes
 
 
-def _split(cells: Any, what: str) -> tuple[np.ndarray, dict[int, str]]:
-    """Its numbers (n, ...), with NaN in place of any text, and that text."""
-    texts = {}
+def _split(cells: Any, what: str) -> tuple[np.ndarray, dict[int, Any]]:
+    """Its numbers (n, ...), with NaN in place of any text; and what must be kept as it is."""
+    texts: dict[int, Any] = {}
     if np.asarray(cells).dtype.kind in "OUT" and (cells := np.array(cells, object)).ndim < 2:
         texts = {row: str(cell) for row, cell in enumerate(cells.flat) if isinstance(cell, str)}
         cells.flat[list(texts)] = None
-    return np.asarray(as_float(cells, what)), texts
+    numbers = np.asarray(as_float(cells, what))
+    for at in np.argwhere(np.abs(numbers) >= 2**53):  # an integer that a float would round
+        if isinstance(cell := np.asarray(cells, object)[*at], Integral):
+            if numbers.ndim > 1:
+                raise ValueError(f"{what} is an array with integers beyond 2**53: give them apart")
+            texts[at.item()] = int(cell)
+    return numbers, texts
 
 
 def shapes_of(aux_like: Any) -> Shapes:
@@ -65,11 +72,12 @@ def shown_aux(rows: Sequence[Aux], shapes: Shapes) -> Any:
     numbers = aux_columns(rows, shapes, len(rows))
     columns = {"": numbers} if "" in shapes else numbers or {}
     for name, column in columns.items():
-        if texts := {row: a[name] for row, a in enumerate(rows) if isinstance(a.get(name), str)}:
+        if texts := {row: a[name] for row, a in enumerate(rows) if name in texts_in(a)}:
             columns[name] = np.where(np.isnan(column), None, column)
             columns[name][list(texts)] = list(texts.values())
     return as_aux(columns)
 
 
 def texts_in(aux: Aux) -> Aux:
-    return {name: cell for name, cell in aux.items() if isinstance(cell, str)}
+    """And integers that are too large to be floats."""
+    return {name: cell for name, cell in aux.items() if isinstance(cell, str | int)}

@@ -19,7 +19,7 @@ from jbo.host._archive import is_key, to_host
 from jbo.learning._learner import Memory, is_memory, memories_in
 from jbo.loop._state import State
 
-_CACHE_REVISION = 1  # raise it if a cached number changes its meaning but not its name or shape
+_CACHE_REVISION = 2  # raise it if a cached number changes its meaning but not its name or shape
 _CACHED_COLUMNS = ("unit", "code")
 REGION_FIELDS = ("first_trial", "side", "best", "judged", "successes", "failures")
 

@@ -10,6 +10,7 @@ import numpy as np
 _SHARE = 0.2  # of the trials at a rung, which go on
 _GROWTH, _NUM_RUNGS = 3, 4
 _SPARED = 4, 16  # one trial in so many passes the first rung, and the second: curves may cross
+_WORSENING = 1 / 3  # of the curves
 _LATEST = 2 / 3  # of a run, after which stopping saves too little
 
 
@@ -29,8 +30,8 @@ class Curves:
     def of(cls, curves: Sequence[Sequence[tuple[float, Any, float]]]) -> Self:
         """From each trial's reports, by level. A trial is numbered by its place."""
         trial = np.repeat(np.arange(len(curves)), np.fromiter(map(len, curves), int))
-        columns = [*zip(*itertools.chain(*curves), strict=True)] or [(), (), ()]
-        return cls(trial, *(np.array(column, float) for column in columns))
+        cells = [*itertools.chain.from_iterable(itertools.chain(*curves))]
+        return cls(trial, *(np.array(cells[column::3], float) for column in range(3)))
 
     def __len__(self) -> int:
         return len(self.trial)
@@ -49,6 +50,20 @@ class Curves:
         is_known, starts = np.isfinite(losses), np.flatnonzero(np.diff(self.trial, prepend=-1))
         least = np.minimum.reduceat(np.where(is_known, losses, np.inf), starts)
         return np.where(np.minimum.reduceat(is_known.any(axis=1), starts)[:, None], least, np.inf)
+
+    def worsen(self, signs: Any) -> bool:
+        """Whether many end worse than they began, as running means do. Their best says little."""
+        losses = signs * self.value.reshape(len(self), np.size(signs))
+        starts, ends = (np.diff(self.trial, **{end: -1}) != 0 for end in ("prepend", "append"))
+        is_long = ~ends[starts]
+        return bool(
+            np.sum(losses[ends] > losses[starts]) > _WORSENING * is_long.sum() * len(losses.T)
+        )
+
+    def standing(self, signs: Any, by_last: bool) -> np.ndarray:
+        """`best`; or `by_last`, each trial's last losses."""
+        best = self.best(signs)
+        return np.where(best < np.inf, self.last.best(signs), best) if by_last else best
 
     def until(self, rung: float) -> Self:
         """Each trial's reports, up to its first at `rung` or beyond."""
@@ -73,10 +88,12 @@ def goes_on(trial: int, own: Curves, rivals: Curves, rung: Rung, signs: Any) -> 
 
     That is the stopping form of asynchronous successive halving. Equal losses count once, and a
     fifth of them go on: neither a plateau nor a setting that keeps coming up may block the rest.
+    Curves that tend to worsen go by their last loss instead.
     Several objectives rank a trial by how many of those dominate it.
     """
     there = rivals.until(rung.level)
-    levels, losses, loss = there.last.level, there.best(signs), own.until(rung.level).best(signs)
+    levels, by_last = there.last.level, rivals.worsen(signs)
+    losses, loss = (some.standing(signs, by_last) for some in (there, own.until(rung.level)))
     reached, went_on = levels >= rung.level, rivals.last.level > levels
     distinct, tied = np.unique(losses[reached], axis=0), reached & (losses == loss).all(axis=1)
     ranks = _ranks(np.vstack([loss, distinct]), distinct)

@@ -26,6 +26,7 @@ class Run:
     outcome: Any = None
     reports: list[Outcome] | None = None  # if the objective was a generator
     error: str | None = None
+    has_returned: bool = False  # of its own accord
 
 
 class TrialTimeout(BaseException):
@@ -89,7 +90,8 @@ class Job:
                 last = as_outcome(given)
                 run.reports.append(last.replace(cost=np.ones(())) if last.cost is None else last)
                 if not self.goes_on(run.reports):
-                    break
+                    return
+        run.has_returned = True
 
 
 def text_of(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import filelock
 from jbo.host._archive import remove_leftovers
 
 _READ_ONLY = errno.EACCES, errno.EPERM, errno.EROFS
+_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 _PATIENCE = 30  # seconds
 _HELD: "weakref.WeakValueDictionary[tuple[int, Path], Lock]" = weakref.WeakValueDictionary()
 _TAKING = threading.RLock()  # or two threads would each find the other's lock in the way
@@ -26,12 +28,9 @@ class Lock:
 
     def __init__(self, path: Path) -> None:
         self._path, self._refusal = path, ""
-        file = filelock.FileLock(lock_path(path), thread_local=False)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            file.acquire(blocking=False)
-        except filelock.Timeout:
-            raise RuntimeError(f"{path} is in use by another process") from None
+            file = _acquired(path, 0, "another process")
         except OSError as error:
             if error.errno not in _READ_ONLY:
                 raise
@@ -57,14 +56,32 @@ class Lock:
 def locked(path: Path) -> Iterator[None]:
     """For a moment. It waits for another that is doing the same."""
     try:
-        with filelock.FileLock(lock_path(path), timeout=_PATIENCE):
-            yield
-    except filelock.Timeout:
-        raise RuntimeError(f"{path} is in use by another process, of an earlier jbo") from None
+        file = _acquired(path, _PATIENCE, "another process, of an earlier jbo")
     except OSError as error:
         if error.errno not in _READ_ONLY:
             raise
         raise PermissionError(f"{path} is read-only: {error}") from error
+    try:
+        yield
+    finally:
+        file.release()
+
+
+def _acquired(path: Path, seconds: float, rival: str) -> filelock.BaseFileLock:
+    file = filelock.FileLock(lock_path(path), thread_local=False)
+    try:
+        try:
+            file.acquire(timeout=seconds)
+            return file
+        except filelock.Timeout:  # which some versions say of any failure: try one that is free
+            spare = tempfile.TemporaryDirectory(dir=path.parent)
+            with spare as folder, filelock.FileLock(Path(folder) / "lock", timeout=0):
+                raise RuntimeError(f"{path} is in use by {rival}") from None
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, *_NO_LOCKS):
+            raise
+        cause = f"the file system of {path} has no locks: keep it on a local disk"
+        raise OSError(errno.ENOLCK, cause) from error
 
 
 def lock_path(path: Path) -> Path:

@@ -22,7 +22,8 @@ def in_jax_precision(state: State) -> State:
     with np.errstate(all="ignore"), jax.default_device(cpu()), off_the_users_mesh():
         if float_dtype() != np.float64 and not _fits_float32(state):
             state = state.replace(faults=np.asarray(state.faults) | np.int32(Fault.NARROWED))
-        return jax.tree.map(lambda x: x if is_key(x) else jnp.asarray(np.asarray(x)), state)
+        # Copies: JAX remembers how it converted an array, whichever thread or precision asks next.
+        return jax.tree.map(lambda x: x if is_key(x) else jnp.asarray(np.array(x)), state)
 
 
 def _fits_float32(state: State) -> bool:

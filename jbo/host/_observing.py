@@ -55,6 +55,11 @@ def observed(
             holder=holder if trial.status == Status.PENDING else None,
         )
 
+    for name, choice in space.labelled.items() if is_open else ():
+        texts = {describe(trial.cells[name]) for trial in trials if name in trial.cells}
+        if strange := sorted(texts - set(map(describe, choice.choices))):
+            cause = f"{name!r} has {', '.join(strange)}, which its choices lack"
+            warnings.warn(f"{cause}: those rows lie outside the space", stacklevel=3)
     known = _known(record, trials, is_met) if is_met and trials else {}
     record, first = record.replace(aux_shapes=shapes), len(record.trials)
     repeated = {row for row, own in known.items() if _repeats(record.trials[own], trials[row])}

@@ -24,14 +24,14 @@ from jbo.host._job import Catch, Job, Run, text_of
 from jbo.host._progress import progress_bar
 from jbo.host._record import StudyRecord
 from jbo.host._referee import Referee
-from jbo.host._reports import spent, whole_levels
+from jbo.host._reports import has_curves, is_plain, spent, top_of, usual_cost, whole_levels
 from jbo.host._store import Store
 from jbo.host._study_result import summary_of
 from jbo.host._telling import ended, reported
 from jbo.host._trials import FINISHED, Holder
 from jbo.rows._outcome import Outcome
 from jbo.rows._rows import Status
-from jbo.spaces._cells import as_point
+from jbo.spaces._cells import Cells, as_point
 
 _logger = logging.getLogger("jbo")
 _POLL = 0.1  # seconds between looks at what other processes have done
@@ -171,7 +171,7 @@ class _Call:
             ).intersection(alone)
             if finished + running < limits.trials and not (must_wait or self._is_spent(record)):
                 try:
-                    record = record if free else asked(record, 1, {}, store.compiler)
+                    record = record if free else asked(record, 1, self._top(record), store.compiler)
                     row = free[0] if free else len(record.trials) - 1
                     record = _holding.with_holder(record, row, self.holder)
                 except ExhaustedError as error:
@@ -187,12 +187,18 @@ class _Call:
         is_late = time.monotonic() >= limits.deadline
         return is_late or record.count(*FINISHED) >= limits.trials or limits.funds_left(record) <= 0
 
+    def _top(self, record: StudyRecord) -> Cells:
+        """The level of a generator's trial, even in a study that has chosen levels so far."""
+        if not inspect.isgeneratorfunction(self.fn) or has_curves(record):
+            return {}
+        name, levels = whole_levels(record.space)
+        return {name: levels[-1]} if is_plain(record) else {}
+
     def _handle(self, record: StudyRecord, row: int) -> Trial:
         trial = handle_of(record, row)
         if not inspect.isgeneratorfunction(self.fn):
             return trial
-        name, levels = whole_levels(record.space)  # before any report, the strategy picks its own
-        cells = record.trials[row].cells | {name: levels[-1]}
+        cells = record.trials[row].cells | top_of(record.space)  # it may have been queued with less
         return dataclasses.replace(trial, x=as_point(record.space, cells, record.tree))
 
     @property
@@ -272,13 +278,13 @@ def _after(record: StudyRecord, row: int, run: Run, is_reported: bool) -> StudyR
     for level, outcome in zip(levels, () if is_reported else run.reports, strict=False):
         record = reported(record, row, level, outcome, goes_on=True)
     if run.error and len(run.reports) < len(levels):
-        blank = Outcome(np.full(len(record.like.maximize), np.nan), cost=1.0)
+        blank = Outcome(np.full(len(record.like.maximize), np.nan), cost=usual_cost(record))
         record = reported(record, row, levels[len(run.reports)], blank)
         return _holding.with_holder(record, row, None, error=run.error)
     if not run.reports:
         raise ValueError(f"the objective yielded nothing for trial {row}")
     is_pending = record.trials[row].status == Status.PENDING
-    return ended(record, row, run.reports[-1]) if is_pending else record
+    return ended(record, row, run.reports[-1], is_final=run.has_returned) if is_pending else record
 
 
 def _never(outcomes: list[Outcome]) -> bool:

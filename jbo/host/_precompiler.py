@@ -1,8 +1,11 @@
 """Ask on the host: compile only what this step needs, and the next thing while the user works."""
 
+import atexit
+import contextlib
 import dataclasses
 import logging
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -24,6 +27,7 @@ from jbo.rows._rows import Status
 from jbo.strategies._design import design_size, is_designing
 
 _LEAD = 64  # trials for each worker, in which the next capacity has to compile
+_BUSY: set[threading.Thread] = set()
 _logger = logging.getLogger("jbo")
 
 
@@ -94,6 +98,7 @@ class Precompiler:
 
         def compile_() -> None:
             try:
+                _BUSY.add(compiler)
                 with on_host():
                     arguments = (state := make()), count, sizes, order
                     step: Any = is_wanted() and propose.jitted(
@@ -105,6 +110,8 @@ class Precompiler:
                         lowered.compile()  # into JAX's own caches
             except Exception:  # the ask that needs this program will raise the same
                 _logger.debug("could not compile ahead", exc_info=True)
+            finally:
+                _BUSY.discard(compiler)
 
         # Not a daemon, since a process that ends while XLA is at work may crash.
         compiler = threading.Thread(target=compile_, name="jbo compiler", daemon=False)
@@ -117,6 +124,14 @@ def propose(state: State, count: int, sizes: Sizes, order: Order) -> tuple[Any, 
     """Only what is new, since the rows would be copied out for nothing."""
     after, trials, _ = _ask_tell.propose(state, count, sizes, order)
     return after.memory, after.faults, trials, after.rows.code[trials.id]
+
+
+@atexit.register
+def _outwait_compilers() -> None:
+    """Python's own wait for threads gives way to Ctrl-C, and XLA would then abort the process."""
+    while _BUSY.intersection(threading.enumerate()):  # a forked child has none of them
+        with contextlib.suppress(KeyboardInterrupt):
+            time.sleep(0.01)
 
 
 def _key(count: int, sizes: Sizes) -> Any:

@@ -39,7 +39,7 @@ class PlainPrediction(Prediction):
 def predicted(record: StudyRecord, x: Any, noisy: bool) -> Any:
     """One prediction of the objectives; or if they were given names, one for each name."""
     with on_host():
-        models, names = refitted(state_of(record.trials, record.like)), record.like.names
+        models, names = refitted(state_of(record.judged, record.like)), record.like.names
 
         def of(role: str) -> Prediction:
             return jax.device_get(predict(surrogate_of(models, role), fetched(x), noisy=noisy))

@@ -8,12 +8,14 @@ from jax import Array
 
 from jbo._core.checks import as_key, check_type
 from jbo._core.pytree import take
+from jbo._core.threads import one_blas_thread
 from jbo.algorithms._bayes import BayesOpt
 from jbo.host._on_host import fetched, on_host
 from jbo.host._progress import progress_bar
 from jbo.host._tasks import Task, read_tasks
 from jbo.plugins._past import Past, check_takes_past
 from jbo.plugins._pretraining import TaskPrior, optimizer, trained, with_starts
+from jbo.spaces._constraints import as_it_stands
 from jbo.spaces._constructors import as_space
 from jbo.spaces._space import Space
 
@@ -53,8 +55,8 @@ def pretrain(
     check_type(strategy, BayesOpt, "strategy", optional=True)
     if not isinstance(maximize, bool | np.bool_):
         raise TypeError(f"maximize must be True or False, for one objective, not {maximize!r:.80}")
-    with on_host():
-        space, key = fetched((as_space(space), as_key(key)))
+    with on_host(), one_blas_thread():
+        space, key = fetched((as_it_stands(as_space(space)), as_key(key)))
         strategy, blank = strategy or BayesOpt(), Past.blank(space)
         check_takes_past(strategy.model)
         tasks = read_tasks(space, tasks, maximize)

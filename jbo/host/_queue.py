@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jbo._core.sizes import padded_size
@@ -13,8 +14,8 @@ from jbo._core.tables import is_blank
 from jbo.host._record import StudyRecord, placed
 from jbo.spaces._cells import Cells, cells_in, points_of, request_for
 from jbo.spaces._judging import admitted
-from jbo.spaces._limits import SAME, Request, checked, excluded_radius
-from jbo.spaces._space import Space
+from jbo.spaces._limits import Request, checked, excluded_radius
+from jbo.spaces._space import SAME, Space
 
 
 def enqueued(record: StudyRecord, cells: Cells) -> StudyRecord:
@@ -30,7 +31,8 @@ def dequeued(record: StudyRecord, count: int, fixed: Cells) -> StudyRecord:
     if not (queue := record.queue):
         return record
     space, given = record.space, _unit(record.space, fixed)
-    suited = (i for i, p in enumerate(queue) if not (np.abs(_unit(space, p) - given) > SAME).any())
+    same = np.asarray(space.same_within(jnp.asarray(given))) if fixed else SAME
+    suited = (i for i, p in enumerate(queue) if not (np.abs(_unit(space, p) - given) > same).any())
     if not (due := list(itertools.islice(suited, count))):
         return record
     x = points_of(space, [queue[i] for i in due])
@@ -69,7 +71,7 @@ def is_excluded(space: Space, found: Any, point: Cells) -> bool:
     """Whether any of these `exclusions` covers it."""
     if found is None:
         return False
-    same = np.abs(found[0] - _unit(space, point)) <= excluded_radius(space)
+    same = np.abs(found[0] - _unit(space, point)) <= np.asarray(excluded_radius(space, found[0]))
     return bool((same | ~found[1]).all(axis=1).any())
 
 

@@ -95,7 +95,10 @@ class Rebuilder:
                 parts = self._node("space/parameters"), rows, None
         except _CodeError as error:
             raise ValueError(f"its {error} is code, so it opens only with its space") from None
-        Space.__init__(space, *parts)
+        if isinstance(space, Table):
+            space.take(*parts[:2])
+        else:
+            Space.__init__(space, *parts)
         return space
 
     def strategy(self) -> Any:

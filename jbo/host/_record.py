@@ -48,10 +48,20 @@ class StudyRecord:
     @property
     def state(self) -> State:
         """With every `aux`, where a strategy is shown only what was declared."""
-        state = state_of(self.trials, self.like)
+        state = state_of(self.judged, self.like)
         rows = [trial.aux if trial.status in FINISHED else None for trial in self.trials]
         told = state.rows.told | {"aux": aux_columns(rows, self.aux_shapes, state.capacity)}
         return state.replace(rows=state.rows.replace(told=told))
+
+    @property
+    def judged(self) -> Sequence[TrialRecord]:
+        """The trials, with a run that ended of its own accord as one at the upper level."""
+        if (i := self.space.level) is None:
+            return self.trials
+        top = {self.space.names[i]: np.asarray(self.space.parameter(i).goal).item()}
+        ended = {row: t for row, t in enumerate(self.trials) if t.is_final and not t.outside}
+        lifted = {row: t.replace(cells=t.cells | top, code=None) for row, t in ended.items()}
+        return self.trials.written(lifted)
 
     def count(self, *statuses: Status) -> int:
         return sum(rows[status] for rows in self.trials.summaries(_counts) for status in statuses)

@@ -21,6 +21,8 @@ from jbo.rows._rows import Status
 from jbo.spaces._cells import Cells, as_cells
 from jbo.spaces._space import Space
 
+_FREE_FAILURES = 10
+
 
 def fidelity_of(space: Space, what: str) -> tuple[str, Any]:
     """The name and the parameter."""
@@ -54,6 +56,20 @@ def has_curves(record: StudyRecord) -> bool:
     return record.space.level is not None and any(record.trials.summaries(_any_curve))
 
 
+def is_plain(record: StudyRecord) -> bool:
+    """Whether it is known to be told one result for each level that it asks for."""
+    return any(record.trials.summaries(_any_told)) and not has_curves(record)
+
+
+def _any_told(rows: range, trials: Sequence[TrialRecord]) -> bool:
+    return any(trial.status == Status.DONE and not trial.source for trial in trials)
+
+
+def top_of(space: Space) -> Cells:
+    name, levels = fidelity_of(space, "a curve")
+    return {name: np.asarray(levels.upper).item()}
+
+
 def _any_curve(rows: range, trials: Sequence[TrialRecord]) -> bool:
     return any(trial.curve for trial in trials)
 
@@ -79,22 +95,25 @@ def told_last(
         name, cells = fidelity_of(space, "a curve")[0], as_cells(space, x)
         asked = float(max(trial.cells[name], trial.curve[-1].level))
         level = as_level(space, cells[name]) if name in cells else asked
-        record = _with_report(record, row, level, outcome)
-    return _ended(record, row, outcome, x, is_open)
+        return _ended(_with_report(record, row, level, outcome), row, outcome, x, is_open)
+    is_rerun = any(r.level == trial.latest and _is_told(r, outcome.value) for r in trial.curve)
+    return _ended(record, row, outcome, x, is_open, as_told=not is_rerun)
 
 
 def repeats_report(trial: TrialRecord, outcome: Outcome) -> bool:
-    """That at its highest level, or its latest."""
     value, last = np.ravel(outcome.value), trial.curve[-1]
     if len(value) != np.size(last.value):
         return False
-    reports = last, *(report for report in trial.curve if report.level == trial.latest)
-    is_same = any(_is_told(report, value) for report in reports)
+    is_same = any(_is_told(report, value) for report in trial.curve)
     return is_same or not (last.is_sound or np.isfinite(value).any())
 
 
 def _is_told(report: Report, value: np.ndarray) -> bool:
-    return report.is_sound and np.array_equal(np.ravel(report.value), value, equal_nan=True)
+    if value.size == 1:  # which is asked of every rival
+        return report.value == value.item() and math.isfinite(report.value)
+    return report.is_sound and np.array_equal(
+        np.ravel(report.value), np.ravel(value), equal_nan=True
+    )
 
 
 def report_of(level: float, held: Held, cost: float) -> Report:
@@ -113,13 +132,16 @@ def _with_report(record: StudyRecord, row: int, level: float, outcome: Outcome) 
     return record.with_trials(row, trial.replace(curve=tuple(curve), latest=level))
 
 
-def _ended(record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool) -> StudyRecord:
-    """At its divergence, or else at its last report."""
+def _ended(
+    record: StudyRecord, row: int, outcome: Outcome, x: Any, is_open: bool, as_told: bool = False
+) -> StudyRecord:
+    """At its divergence, or else at its last report; with that one's value, unless `as_told`."""
     space, trial = record.space, record.trials[row]
     end = next((r for r in trial.curve if not r.is_sound), trial.curve[-1])
-    outcome = outcome.replace(value=np.array(end.value), cost=_cost_of(trial.curve))
+    value = outcome.value if as_told and end.is_sound else np.array(end.value)
+    outcome = outcome.replace(value=value, cost=_cost_of(trial.curve))
     cells = {fidelity_of(space, "a curve")[0]: end.level} | as_cells(space, x)
-    return told(record, row, outcome, cells, is_open or trial.outside)
+    return told(record, row, outcome, cells, is_open or trial.outside or x is None)
 
 
 def _is_worth_more(record: StudyRecord, row: int, level: float) -> bool:
@@ -149,7 +171,18 @@ def spent(record: StudyRecord) -> float:
     finished = [trial for trial in record.trials if trial.status in FINISHED]
     costs = np.array([trial.told.get("cost", -1) for trial in finished], float)
     levels = None if name is None else np.array([trial.cells[name] for trial in finished], float)
-    return float(np.sum(charged(costs, levels)) + sum(running_costs(record)))
+    total = float(np.sum(charged(costs, levels)) + sum(running_costs(record)))
+    if record.count(Status.DONE):
+        return total
+    # Until one succeeds, the unit of cost is not known. But failures must not go on for ever.
+    known = float(np.sum(np.maximum(costs, 0)) + sum(running_costs(record)))
+    return known if len(finished) < _FREE_FAILURES else max(total, len(finished))
+
+
+def usual_cost(record: StudyRecord) -> float:
+    """Of one level, for a report that has none of its own; 0 while that is not known."""
+    curves = [[report for report in trial.curve if report.is_sound] for trial in record.trials]
+    return sum(map(_cost_of, curves)) / max(sum(map(len, curves)), 1)
 
 
 def running_costs(record: StudyRecord) -> list[float]:
@@ -157,13 +190,12 @@ def running_costs(record: StudyRecord) -> list[float]:
     return [_cost_of(t.curve) if t.status == Status.PENDING else 0.0 for t in record.trials]
 
 
-def lifted(record: StudyRecord) -> tuple[list[TrialRecord], Cells]:
+def lifted(record: StudyRecord) -> list[TrialRecord]:
     """The trials as a strategy should see them: all at one level, with their best values so far.
 
     A stopped trial then counts as worse than those that beat it, which is all that is known.
     """
-    (name, levels), signs = fidelity_of(record.space, "a curve"), signs_of(record)
-    top = {name: np.asarray(levels.upper).item()}
+    top, signs = top_of(record.space), signs_of(record)
 
     def shown(trial: TrialRecord) -> TrialRecord:
         held = {column: cell for column, cell in trial.told.items() if column != "cost"}
@@ -173,7 +205,7 @@ def lifted(record: StudyRecord) -> tuple[list[TrialRecord], Cells]:
                 held["value"] = signs * np.fmin.reduce(signs * values)
         return trial.replace(cells=trial.cells | top, told=held, code=None)
 
-    return list(map(shown, record.trials)), top
+    return list(map(shown, record.trials))
 
 
 def within(space: Space, old: Space, trial: TrialRecord) -> TrialRecord:
@@ -188,9 +220,10 @@ def within(space: Space, old: Space, trial: TrialRecord) -> TrialRecord:
 
 def _standing(space: Space, trial: TrialRecord) -> Sequence[Report]:
     """Its curve, unless it has been withdrawn, or corrected to another value."""
-    if not (curve := _up_to(space, trial.curve)) or trial.status == Status.CANCELLED:
-        return ()
-    return curve if trial.status != Status.DONE or _is_told(curve[-1], trial.told["value"]) else ()
+    if not (curve := _up_to(space, trial.curve)) or trial.status != Status.DONE:
+        return () if trial.status == Status.CANCELLED else curve
+    reports = curve[-1:] if trial.is_corrected else reversed(curve)
+    return curve if any(_is_told(report, trial.told["value"]) for report in reports) else ()
 
 
 def _up_to(space: Space, curve: Sequence[Report]) -> Sequence[Report]:

@@ -121,7 +121,7 @@ class Study:
         """
         n = as_count(n, "n")
         with self._store.changing() as before:
-            fixed = as_cells(before.space, fetched(fixed), "fixed")
+            fixed = as_cells(before.space, fixed, "fixed")
             record = asked_alike(before, n, fixed, shared, self._store.compiler)
             for row in (rows := range(len(before.trials), len(record.trials))):
                 record = with_holder(record, row, self._store.user)
@@ -136,11 +136,11 @@ class Study:
         An `aux` is a number, an array, a text or a dict of them. `x` is what was really run, or by
         name the part of it that differs from what was asked; `allow_outside` is as for `observe`.
         A trial that lacks some of several objectives may be told again, to fill those in.
-        After `report`, telling the last report's value again ends the trial at that level.
+        After `report`, telling any reported value again ends the trial at its last level.
         """
         with self._store.changing() as record:
             row = row_of(record, trial_or_id)
-            self._store.commit(ended(record, row, outcome, fetched(x), allow_outside))
+            self._store.commit(ended(record, row, outcome, x, allow_outside))
 
     def report(self, trial_or_id: Trial | int, level: float, outcome: Any) -> bool:
         """Record a trial's value or `Outcome` at one `level` of the space's `Fidelity`.
@@ -175,7 +175,9 @@ class Study:
             check_status(record, row := row_of(record, trial_or_id), "finished", *FINISHED)
             if outcome is not None:
                 record, outcome = in_numbers(record, row, outcome)
-                self._store.commit(told(record, row, outcome, fetched(x), allow_outside))
+                record = told(record, row, outcome, x, allow_outside)
+                mended = record.trials[row].replace(is_corrected=True)
+                self._store.commit(record.with_trials(row, mended))
             elif x is None:
                 self._store.commit(withdrawn(record, row))
             else:
@@ -207,7 +209,7 @@ class Study:
     def enqueue(self, x: Any) -> None:
         """Have `ask` give this point next, after any that are queued already."""
         with self._store.changing() as record:
-            self._store.commit(_queue.enqueued(record, as_cells(record.space, fetched(x))))
+            self._store.commit(_queue.enqueued(record, as_cells(record.space, x)))
 
     def exclude(self, x: Any) -> None:
         """Never propose this point; or, given only some parameters, any point with those values.
@@ -215,7 +217,7 @@ class Study:
         Along a real range it covers 0.2% on either side. Results that it has stay as they are.
         """
         with self._store.changing() as record:
-            self._store.commit(_queue.excluding(record, as_cells(record.space, fetched(x))))
+            self._store.commit(_queue.excluding(record, as_cells(record.space, x)))
 
     def change(
         self, space: Any = None, strategy: Strategy | None = None, *, earlier: Any = None
@@ -229,7 +231,7 @@ class Study:
         with self._store.changing() as record:
             if space is not None or earlier is not None:
                 space = record.space.replace(tree=record.tree) if space is None else as_space(space)
-                self._store.commit(carried(record, space, strategy, fetched(earlier)))
+                self._store.commit(carried(record, space, strategy, earlier))
             elif strategy is not None:
                 self._store.commit(with_strategy(record, strategy))
 
@@ -237,9 +239,9 @@ class Study:
         """`jbo.recommend`, as plain values and labels."""
         check_whole(record := self._store.record, but=_LABELS)
         with on_host():
-            fixed = as_cells(record.space, fetched(fixed), "fixed")
+            fixed = as_cells(record.space, fixed, "fixed")
             request = _queue.request_of(record, fixed) if fixed else None
-            return plain_point(record, recommended(state_of(record.trials, record.like), request))
+            return plain_point(record, recommended(state_of(record.judged, record.like), request))
 
     def predict(self, x: Any, *, noisy: bool = False) -> Any:
         """`jbo.predict` of the results so far at points `x`: a `Prediction`, in the user's units.

@@ -13,7 +13,8 @@ from jbo.host._on_host import on_host
 from jbo.host._record import StudyRecord
 from jbo.host._reports import running_costs
 from jbo.loop._history import History
-from jbo.loop._result import Result, result
+from jbo.loop._result import Result, contenders_in, result
+from jbo.loop._state import State
 from jbo.spaces._cells import as_point, cells_in
 
 
@@ -25,7 +26,7 @@ def result_of(record: StudyRecord) -> Result:
         found = jax.tree.map(np.array, result(state.replace(rows=rows)).replace(state=None))
         if len(state.maximize) == 1:
             best = {
-                "x": plain_point(record, found.x),
+                "x": _best_point(record, state, found),
                 "value": float(found.value),
                 "best_so_far": found.best_so_far[: len(trials)],
                 "index": None if found.index is None else int(found.index),
@@ -46,6 +47,13 @@ def result_of(record: StudyRecord) -> Result:
     return found.replace(**flags, history=history, state=in_jax_precision(state), _best=best)
 
 
+def _best_point(record: StudyRecord, state: State, found: Result) -> Any:
+    if not found.found or record.space.level is None:
+        return plain_point(record, found.x)
+    is_best = np.asarray(contenders_in(state)) & (found.history.value == found.value)
+    return as_point(record.space, record.trials[np.argmax(is_best)].cells, record.tree)
+
+
 def plain_point(record: StudyRecord, x: Any) -> Any:
     (cells,) = cells_in(record.space, take(jax.device_get(x), None))
     return as_point(record.space, cells, record.tree)
@@ -57,6 +65,9 @@ def _points(record: StudyRecord, history: History) -> Any:
     parts = layout.split(history.x)
     for name in record.space.labelled:
         parts[name] = np.fromiter((trial.cells.get(name) for trial in record.trials), object)
+    if (level := record.space.level) is not None:  # as it was run, whatever it counts as
+        name = record.space.names[level]
+        parts[name] = np.array([trial.cells[name] for trial in record.trials], parts[name].dtype)
     for name, span in layout.spans.items() if history.active is not None else ():
         if not (active := history.active[:, span.start]).all():
             blank: Any = np.nan if parts[name].dtype.kind == "f" else None

@@ -59,7 +59,9 @@ def sweep(
         _fill(results, inputs, runner, file, progress)
         if is_debugging_nans():
             _repeat_first_nan(fn, inputs, results)
-        return _as_outputs(results, traced.out_info)
+        outputs = _as_outputs(results, traced.out_info)
+        _explain_a_blank(fn, inputs, results, traced.out_info)
+        return outputs
 
 
 def _bytes_in(tree: Any) -> int:
@@ -95,6 +97,24 @@ def _fill(
                 file.save(start, stop, chunk)
             bar.update(stop - start)
             start = stop
+
+
+def _explain_a_blank(fn: Any, inputs: Any, results: list[np.ndarray], one_output: Any) -> None:
+    """A run that broke leaves only NaN in a bare curve. Run by itself, it raises the cause."""
+    nodes = jax.tree.leaves(one_output, is_leaf=lambda node: isinstance(node, Pytree))
+    if any(isinstance(node, Pytree) or node.dtype == bool for node in nodes):
+        return  # they have flags of their own
+    for leaf in (leaf for leaf in results if leaf.size):
+        for run in np.flatnonzero((leaf != leaf).reshape(len(leaf), -1).all(axis=1))[:1]:
+            try:
+                with in_modes(users_modes()):
+                    fn(jax.tree.map(jnp.asarray, take(inputs, run)))
+            except ValueError as error:
+                error.add_note(
+                    f"That is run {run}. To keep the others, have fn return result.ok too."
+                )
+                raise
+            return
 
 
 def _repeat_first_nan(fn: Any, inputs: Any, results: list[np.ndarray]) -> None:

@@ -1,16 +1,15 @@
 """A sweep's checkpoint: a directory with a file for each finished chunk."""
 
+import functools
 import hashlib
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental.multihost_utils import broadcast_one_to_all
-from jax.extend.core import Literal
 
-from jbo._core.compilation import programs_in
+from jbo._core.compilation import constants_in, fingerprint
 from jbo.host import _archive
 from jbo.host._archive import resolved
 from jbo.host._lock import Lock
@@ -25,10 +24,9 @@ class SweepFile:
     def __init__(
         self, path: str | os.PathLike[str], traced: Any, inputs: Any, shared: bool
     ) -> None:
-        digest = hashlib.sha256(traced.lower().as_text().encode())
-        for array in map(_archive.to_host, [*jax.tree.leaves(inputs), *_constants(traced.jaxpr)]):
-            digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-        self._directory, self._experiment = resolved(path), digest.hexdigest()
+        self._directory = resolved(path)
+        self._experiment = fingerprint(traced.jaxpr, *jax.tree.leaves(inputs))
+        self._as_released = functools.cache(lambda: _fingerprint_of_lowered(traced, inputs))
         if self._directory.is_file():
             raise ValueError(f"{self._directory} is a file: a sweep's checkpoint is a directory")
         self._shared, writes = shared, not shared or jax.process_index() == 0
@@ -49,7 +47,9 @@ class SweepFile:
         start = 0
         while (path := self._directory / f"runs.{start}.npz").exists():
             manifest, arrays = _archive.read(path, _FORMAT)
-            if manifest["experiment"] != self._experiment:
+            if (
+                saved := manifest["experiment"]
+            ) != self._experiment and saved != self._as_released():
                 raise ValueError(
                     f"{self._directory} belongs to another experiment: the inputs, the function "
                     "or the version of jbo or JAX differ. Use another path"
@@ -71,11 +71,9 @@ class SweepFile:
         _archive.write(self._directory / f"runs.{start}.npz", _FORMAT, manifest, arrays)
 
 
-def _constants(jaxpr: Any) -> Iterator[Any]:
-    """Every array that a program closes over. Newer versions of JAX leave them out of its text."""
-    yield from getattr(jaxpr, "consts", ())
-    atoms = [*(atom for equation in jaxpr.eqns for atom in equation.invars), *jaxpr.outvars]
-    yield from (atom.val for atom in atoms if isinstance(atom, Literal))
-    for equation in jaxpr.eqns:
-        for inner in programs_in(equation):
-            yield from _constants(inner)
+def _fingerprint_of_lowered(traced: Any, inputs: Any) -> str:
+    """As releases 0.1.0 and 0.2.0 saved it."""
+    digest = hashlib.sha256(traced.lower().as_text().encode())
+    for array in map(_archive.to_host, [*jax.tree.leaves(inputs), *constants_in(traced.jaxpr)]):
+        digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()

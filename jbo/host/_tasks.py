@@ -1,6 +1,7 @@
 """Past tasks as users bring them, read into the model's inputs. Call these under `on_host`."""
 
 import itertools
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -82,7 +83,7 @@ def _each(tasks: Any) -> Iterator[Any]:
 def _of_pair(space: Space, task: Any) -> tuple[Any, np.ndarray]:
     if not isinstance(task, tuple | list) or len(task) != 2:
         raise TypeError(f"it must be a pair (x, values) or a Result, not {task!r:.80}")
-    x = task[0] if isinstance(task[0], list | tuple) else as_table(task[0])
+    x: Any = task[0] if isinstance(task[0], list | tuple) else as_table(task[0])
     values = aligned(task[1], x.index if has_index(x) else None, "values")
     values = np.asarray(as_float(fetched(values), "values"))
     if (values := values[:, 0] if values.shape[1:] == (1,) else values).ndim != 1:
@@ -90,6 +91,9 @@ def _of_pair(space: Space, task: Any) -> tuple[Any, np.ndarray]:
     unfinished = unfinished_in(x, space.names) if hasattr(x, "columns") else None
     if unfinished is None:  # an exported history has columns of its own
         _check_names(space, _names_in(space, x, values))
+    else:
+        limits = [as_float(x[k], k) for k in x.columns if re.fullmatch(r"constraint_\d+", str(k))]
+        values = np.where(np.any(np.greater(limits, 0), axis=0), np.nan, values)
     x = _read(space, x)
     shape = space.layout.batch_of(x)
     if shape != values.shape:
@@ -104,15 +108,20 @@ def _of_result(space: Space, found: Result) -> tuple[Any, np.ndarray]:
     _check_names(space, own.names)
     status, x = np.asarray(history.status), history.x
     rows = np.flatnonzero((status == Status.DONE) | (status == Status.FAILED))
-    values = np.where(status == Status.DONE, history.value, np.nan)[rows]
+    is_broken = (np.asarray(history.constraints) > 0).any(axis=1)  # and so no better than a failure
+    values = np.where((status == Status.DONE) & ~is_broken, history.value, np.nan)
     # By label, since the choices may have changed. A Study's history has the more exact numbers.
     points = cells_in(
         own, x if own.layout.is_array else take(found.state.rows.x, slice(len(status)))
     )
     if history.curves is None or own.level is None:
-        return points_of(space, [points[row] for row in rows], is_open=True), values
+        return points_of(space, [points[row] for row in rows], is_open=True), values[rows]
     # A stopped trial's last value is at another level than its rivals', but its curve is not.
     trials, levels, reported = (history.curves[name] for name in ("trial", "level", "value"))
+    # That of a trial that was withdrawn, corrected or infeasible teaches nothing.
+    stands = np.isin(np.arange(len(status)), trials[reported == values[trials]])
+    kept = (stands | (status == Status.FAILED) | (status == Status.PENDING))[trials]
+    trials, levels, reported, values = trials[kept], levels[kept], reported[kept], values[rows]
     alone, name = ~np.isin(rows, trials), own.names[own.level]
     reports = [points[row] | {name: level} for row, level in zip(trials, levels, strict=True)]
     x = points_of(space, [points[row] for row in rows[alone]] + reports, is_open=True)

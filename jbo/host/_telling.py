@@ -10,18 +10,27 @@ from jbo.rows._rows import Status
 
 
 def ended(
-    record: StudyRecord, row: int, outcome: Any, x: Any = None, is_open: bool = False
+    record: StudyRecord,
+    row: int,
+    outcome: Any,
+    x: Any = None,
+    is_open: bool = False,
+    is_final: bool = True,
 ) -> StudyRecord:
+    """A run `is_final` unless it was jbo that stopped it."""
     record, outcome = in_numbers(record, row, outcome)
     trial = record.trials[row]
     has_curve = _reports.has_curve(record.space, trial)
-    is_over = has_curve and trial.status in FINISHED
+    is_over = has_curve and trial.status in FINISHED and not trial.is_corrected
     if is_over and _reports.repeats_report(trial, outcome):
         return _reports.told_last(record, row, outcome, x, is_open)
     if is_unfilled(trial):
         return filled(record, row, outcome, x, is_open)
     check_status(record, row, "pending", Status.PENDING)
-    return (_reports.told_last if has_curve else told)(record, row, outcome, x, is_open)
+    if not has_curve:
+        return told(record, row, outcome, x, is_open)
+    record = _reports.told_last(record, row, outcome, x, is_open)
+    return record.with_trials(row, record.trials[row].replace(is_final=is_final))
 
 
 def reported(
@@ -29,7 +38,8 @@ def reported(
 ) -> StudyRecord:
     """Ended there unless it `goes_on`; by default, that is for the rule to say."""
     level, trial = _reports.as_level(record.space, level), record.trials[row]
-    is_overrun = trial.status in FINISHED and trial.curve and level > trial.curve[-1].level
+    is_over = trial.status in FINISHED and not trial.is_corrected
+    is_overrun = is_over and trial.curve and level > trial.curve[-1].level
     if not is_overrun:  # a trial may be run on all the same
         check_status(record, row, "pending", Status.PENDING)
     record, outcome = in_numbers(record, row, outcome)

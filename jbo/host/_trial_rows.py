@@ -126,7 +126,7 @@ class TrialRows:
         )
 
 
-_FLAGS = "outside", "is_moved", "deaths", "runs_alone"
+_FLAGS = "outside", "is_moved", "is_final", "is_corrected", "deaths", "runs_alone"
 
 
 def _fields(process: Process | None) -> dict[str, Any]:

@@ -70,6 +70,8 @@ class TrialRecord:
     guessed: Cells = dataclasses.field(default_factory=dict)  # for a parameter that came later
     is_moved: bool = False  # from the point that was asked, perhaps
     latest: float | None = None  # the level just reported, which is lower in a run started again
+    is_final: bool = False  # its curve was ended by the user, and so counts as a whole run
+    is_corrected: bool = False
     holder: Holder | None = None
     deaths: int = 0  # of workers that had it
     runs_alone: bool = False  # since it may be what broke an executor

@@ -1,6 +1,5 @@
 """Which of Optuna's parameters are suggested only for some values of another."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ _MAX_VALUES = 32  # of an integer that others depend on, such as a number of lay
 
 
 def conditions_of(trials: Sequence[FrozenTrial], axes: dict[str, Axis]) -> dict[str, Any]:
-    """The `when` of each parameter whose absences one earlier parameter explains.
+    """The `when` of each parameter whose absences one other parameter explains.
 
     A value that has not been seen counts as needing it, until a finished trial shows otherwise.
     """
@@ -22,8 +21,10 @@ def conditions_of(trials: Sequence[FrozenTrial], axes: dict[str, Axis]) -> dict[
         if not (without := [trial for trial in complete if name not in trial.params]):
             continue
         having = [trial for trial in trials if name in trial.params]
-        for parent in _always_before(name, having):
-            if parent not in axes or not 1 < axes[parent].parameter.count <= _MAX_VALUES:
+        # Of several that explain it, the one with fewest values is the least likely to by chance.
+        parents = [parent for parent in _always_with(name, having, conditions) if parent in axes]
+        for parent in sorted(parents, key=lambda parent: axes[parent].parameter.count):
+            if not 1 < axes[parent].parameter.count <= _MAX_VALUES:
                 continue
             needs, lacks = (_values(parent, axes[parent], some) for some in (having, without))
             # If the parent is missing too, its own absence is the cause.
@@ -35,10 +36,14 @@ def conditions_of(trials: Sequence[FrozenTrial], axes: dict[str, Axis]) -> dict[
     return conditions
 
 
-def _always_before(name: str, trials: list[FrozenTrial]) -> list[str]:
-    """In the order of their suggestion, which also keeps the conditions from forming a circle."""
-    earlier = [list(itertools.takewhile(name.__ne__, trial.params)) for trial in trials]
-    return [parent for parent in earlier[0] if all(parent in names for names in earlier)]
+def _always_with(name: str, trials: list[FrozenTrial], conditions: dict[str, Any]) -> list[str]:
+    """Less those that depend on it. A storage need not keep the order of suggestion."""
+
+    def depends(other: str) -> bool:
+        return other == name or any(map(depends, conditions.get(other, ())))
+
+    common = set(trials[0].params).intersection(*(trial.params for trial in trials))
+    return [parent for parent in sorted(common) if not depends(parent)]
 
 
 def _values(name: str, axis: Axis, trials: list[FrozenTrial]) -> set[Any]:

@@ -1,6 +1,7 @@
 """An Optuna sampler and a pruner. They need the `optuna` extra."""
 
 import threading
+import traceback
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from jbo._core.checks import as_count, check_type
 from jbo.host._on_host import first_state, on_host
@@ -33,14 +34,15 @@ from jbo.rows._rows import Status
 from jbo.strategies import Strategy
 
 __all__ = ["Pruner", "Sampler"]
+_INTERRUPTED = "jbo:interrupted:"
 
 
 class Sampler(optuna.samplers.BaseSampler):
     """Optuna's trials, proposed by a jbo `strategy`. `seed=None` draws a fresh seed.
 
     The model is rebuilt from the storage for each trial, so any number of workers can share a
-    study. Running trials count as pending, failed ones are steered away from, and a pruned one
-    counts with the value that it was heading for. Constraints are read from
+    study. Running trials count as pending, failed ones are steered away from, unless Ctrl-C ended them,
+    and a pruned one counts with the value that it was heading for. Constraints are read from
     `trial.set_constraint`. A new parameter is first drawn uniformly. One that is suggested only
     for some values of an earlier choice or integer becomes conditional on it.
     With a strategy from `jbo.pretrain`, the objective must suggest the space that it was made for.
@@ -127,6 +129,12 @@ class Sampler(optuna.samplers.BaseSampler):
             return value_at(param_distribution, x)
         return Axis(meaning).to_optuna(x, param_distribution)
 
+    def after_trial(
+        self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Any
+    ) -> None:
+        if state == TrialState.FAIL and _is_interrupted():
+            optuna.Study.set_user_attr(study, f"{_INTERRUPTED}{trial.number}", True)
+
     def _draw(self, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Any:
         """By trial number, so that workers with one seed never draw alike."""
         rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(name.encode())])
@@ -170,8 +178,9 @@ class Sampler(optuna.samplers.BaseSampler):
             like.space.labelled,
             [],
         )
+        lost = {current.number} | _lost(study, trials)
         for trial, value, constraints, is_done in zip(trials, *outcomes, done, strict=True):
-            x = None if trial.number == current.number else self._point(study, trial, axes)
+            x = None if trial.number in lost else self._point(study, trial, axes)
             if x is None:
                 records.append(TrialRecord({}, Status.CANCELLED))
                 continue
@@ -206,3 +215,19 @@ class Sampler(optuna.samplers.BaseSampler):
             else:
                 x[name] = axis.from_optuna(trial.params[name], d)
         return None if None in x.values() else x
+
+
+def _is_interrupted() -> bool:
+    """Optuna gives no reason for a failure, but its caller holds a Ctrl-C, to raise it again."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    theirs = (f for f in frames if f.f_globals.get("__name__", "").startswith("optuna."))
+    return any(isinstance(v, KeyboardInterrupt) for f in theirs for v in f.f_locals.values())
+
+
+def _lost(study: optuna.Study, trials: Sequence[FrozenTrial]) -> set[int]:
+    """The trials that failed through no fault of their points."""
+    if not (failed := [trial.number for trial in trials if trial.state == TrialState.FAIL]):
+        return set()
+    # Through the class, as in `after_trial`: Hyperband's view of a study hides these members.
+    marks = optuna.Study.user_attrs.__get__(study)
+    return {number for number in failed if f"{_INTERRUPTED}{number}" in marks}

@@ -22,7 +22,7 @@ from jbo.learning._fitted import FittedModel, per_column
 from jbo.learning._hooks import Draft
 from jbo.learning._models import Models
 from jbo.learning._observations import CONSTRAINT, OBJECTIVE, Observations, Output
-from jbo.learning._thinning import MOST_ROWS, thinned
+from jbo.learning._thinning import MOST_ROWS, most_rows_of, thinned
 from jbo.means import Dome
 from jbo.models import BayesianLinear, FullyBayesian, GaussianProcess, Model
 from jbo.models._base import check_gradients
@@ -64,7 +64,7 @@ class Learner(Pytree, kw_only=True):
     last fit, or from a smooth and noisy start if that is better by 30, once over 2% of the rows
     have changed, and either three rows or over 5%. A model that `streams` is refitted at 10%, from
     the last fit alone, and takes in the rows between by `update`. The default model reads at most
-    1,024 rows: the best, the latest, and a spread of the others.
+    1,024 rows, and 4,096 values and derivatives: the best, the latest, and a spread of the others.
 
     >>> learner = jbo.learning.Learner(warp=jbo.warps.Standardize())
     """
@@ -80,7 +80,7 @@ class Learner(Pytree, kw_only=True):
     def init(self, observations: Observations) -> Any:
         """The first memory for `fit`, to be kept in a strategy's."""
         model, count = self._parts(observations)[0], len(observations.roles)
-        model.check_rows(len(observations.x))
+        model.check_rows(min(rows := len(observations.x), self._most_rows(observations) or rows))
         one_row = jax.eval_shape(lambda: observations.with_rows(lambda rows: rows[:1]))
 
         def coordinates(seen: Observations) -> tuple[Array, Array]:
@@ -120,7 +120,7 @@ class Learner(Pytree, kw_only=True):
         due = (changed > patience) | (steps is not None)
         usual = _STEPS + 1  # one is the noisy start's
         budget = due * jnp.where(kept > 0, usual, _FIRST_STEPS) if steps is None else steps
-        most_rows = MOST_ROWS if self.model is None else None
+        most_rows = self._most_rows(observations)
         if most_rows and len(observations.x) > most_rows:
             observations = thinned(observations, most_rows)
         columns, start = self._fit_all(observations, memory.start, budget, steps is not None)
@@ -129,9 +129,20 @@ class Learner(Pytree, kw_only=True):
         return models, memory.replace(start=start, fitted_rows=fitted)
 
     def converged(self, observations: Observations, memory: Any = None) -> Models:
-        """The models of every row, fitted to the end: from `memory`, or else from the priors."""
+        """The models fitted to the end: from `memory`, or else from the priors.
+
+        They are of every row; but the default model's, of at most 2,048.
+        """
         memory = self.init(observations) if memory is None else memory
-        return self.fit(observations, memory, steps=_ALL_STEPS)[0].over(observations)
+        models, most = (
+            self.fit(observations, memory, steps=_ALL_STEPS)[0],
+            self._most_rows(observations, 2),
+        )
+        is_whole = most is None or len(observations.x) <= most
+        return models.over(observations if is_whole else thinned(observations, most))
+
+    def _most_rows(self, observations: Observations, times: int = 1) -> Any:
+        return most_rows_of(observations, times * MOST_ROWS) if self.model is None else None
 
     def _stream(
         self, observations: Observations, memory: Memory, finished: Array, due: Array, steps: Array

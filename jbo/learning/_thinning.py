@@ -9,6 +9,12 @@ from jbo._core.statistics import is_feasible
 from jbo.learning._observations import CONSTRAINT, OBJECTIVE, Observations
 
 MOST_ROWS = 1024
+_MOST_READINGS = 4096  # of values and derivatives together
+
+
+def most_rows_of(seen: Observations, most: int) -> int:
+    width = 1 if seen.gradients is None else 1 + sum(seen.space.widths)
+    return max(min(most, _MOST_READINGS // width), 16)
 
 
 def thinned(seen: Observations, size: int) -> Observations:

@@ -38,12 +38,12 @@ def along(state: State, row: int, coordinate: int, line: Array) -> Array:
 
 @program()
 def leave_one_out(models: Models, output: int, rows: Array, q: Array) -> Array:
-    """The quantiles (rows, q) of each row's reading, given every other success."""
+    """The quantiles (rows, q) of each row's reading, given every success at another point."""
     model, seen = models["objective"].column(output), models.observations
     data = model.as_seen(seen.outputs(output), seen.space.embed(seen.x))
 
     def held_out(row: Array) -> Array:
-        rest = data.replace(mask=data.mask.at[row].set(False)).cleaned()
+        rest = data.replace(mask=data.mask & (data.x != data.x[row]).any(axis=1)).cleaned()
         others = model.of_gains.condition(rest)
         others = others.replace(noise_variance=others.noise_variance + data.noise_variance[row])
         return predict_values(model.replace(posterior=others), data.x[row][None], True).quantile(q)

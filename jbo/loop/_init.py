@@ -20,6 +20,7 @@ from jbo.loop._state import Fault, State, check_state, raise_errors
 from jbo.rows._columns import COLUMNS, Held, Schema
 from jbo.rows._names import Names, directions_in
 from jbo.rows._rows import OUTSIDE, Rows
+from jbo.spaces._constraints import as_it_stands
 from jbo.spaces._constructors import as_space
 from jbo.spaces._space import Space
 from jbo.strategies import Strategy
@@ -55,6 +56,7 @@ def init(
     """
     space, capacity = unshared(as_space(space)), as_count(capacity, "capacity")
     space.check_precision()
+    space = as_it_stands(space)
     strategy = BayesOpt() if strategy is None else strategy
     check_type(strategy, Strategy, "strategy")
     strategy = strategy.checked_for(space)

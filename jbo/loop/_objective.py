@@ -14,11 +14,28 @@ from jbo._core.modes import Modes, in_modes, raise_at_first_nan, users_modes
 from jbo._core.pytree import Pytree, as_pytree, static, take, unshared
 from jbo.loop._state import State
 from jbo.rows._outcome import Outcome, as_outcome
+from jbo.spaces._calling import called
 from jbo.spaces._space import Space
 
 _USE_STUDY = (
     "For an objective that JAX cannot trace, use jbo.Study(space).optimize(fn, budget=...)."
 )
+
+
+class _Fixed(Pytree):
+    """An argument that JAX cannot trace, such as a function or a text. A new one recompiles."""
+
+    value: Any = static()
+
+
+def _is_array(leaf: Any) -> bool:
+    if isinstance(leaf, np.generic | np.ndarray):
+        return not isinstance(leaf, str)
+    return isinstance(leaf, int | float | complex) or hasattr(leaf, "shape")
+
+
+def _unwrapped(leaf: Any) -> Any:
+    return leaf.value if isinstance(leaf, _Fixed) else leaf
 
 
 class Objective(Pytree):
@@ -33,12 +50,14 @@ class Objective(Pytree):
             raise TypeError(f"fn must be a function of one point, not {fn!r:.80}")
         if not isinstance(args, tuple | list):
             raise TypeError(f"args must be a tuple, such as (data,), not {type(args).__name__}")
-        return unshared(cls(as_pytree(fn), tuple(args), bool(has_key), users_modes()))
+        args = jax.tree.map(lambda leaf: leaf if _is_array(leaf) else _Fixed(leaf), tuple(args))
+        return unshared(cls(as_pytree(fn), args, bool(has_key), users_modes()))
 
-    def __call__(self, x: Any, key: Array) -> Outcome:
+    def __call__(self, space: Space, x: Any, key: Array) -> Outcome:
+        args = jax.tree.map(_unwrapped, self.args, is_leaf=lambda node: isinstance(node, _Fixed))
         try:
             with in_modes(self.modes):
-                returned = self.fn(x, *[key] * self.has_key, *self.args)
+                returned = called(space, lambda x: self.fn(x, *[key] * self.has_key, *args), x)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise TypeError(
                 f"fn cannot be traced ({type(error).__name__}). {_USE_STUDY}"
@@ -62,9 +81,13 @@ class Objective(Pytree):
         failed = np.isnan(np.hstack([told["value"], told["constraints"]])).any(axis=1)
         for trial in first_trial + np.flatnonzero(failed[first_trial : int(state.num_trials)])[:1]:
             x, key = take(state.rows.x, trial), jax.random.fold_in(state.keys[2], trial)
-            raise_at_first_nan(partial(self, x, key), f"fn gave NaN in trial {trial}, at {x}")
+            raise_at_first_nan(
+                partial(self, state.space, x, key), f"fn gave NaN in trial {trial}, at {x}"
+            )
 
 
 @program(own=False)
 def _anywhere(objective: Objective, space: Space) -> Outcome:
-    return objective(space.decode(jnp.zeros(space.dim), jnp.zeros((), int)), jax.random.key(0))
+    return objective(
+        space, space.decode(jnp.zeros(space.dim), jnp.zeros((), int)), jax.random.key(0)
+    )

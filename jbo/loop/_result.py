@@ -15,7 +15,7 @@ from jbo._core.modes import with_blanks
 from jbo._core.pytree import Pytree, take
 from jbo.loop._faults import reported
 from jbo.loop._history import History
-from jbo.loop._state import State
+from jbo.loop._state import Fault, State
 from jbo.rows._columns import COLUMNS
 from jbo.rows._names import in_order
 from jbo.rows._rows import blanked
@@ -157,7 +157,9 @@ def _result(state: State) -> Result:
         history = history.replace(pareto=pareto.non_dominated(gains))
         return Result(found=found, ok=ok, history=history, state=None, _best=None)  # type: ignore[arg-type]
     row, record = jnp.argmax(gains[:, 0]), lax.cummax(gains[:, 0])
-    best_so_far = jnp.where(record > -jnp.inf, signs[0] * record, jnp.nan)
+    # So that a curve which is returned by itself cannot pass for a sound one.
+    is_sound = state.faults & np.int32(Fault.BAD_PROPOSAL | Fault.NOTHING_FEASIBLE) == 0
+    best_so_far = jnp.where((record > -jnp.inf) & is_sound, signs[0] * record, jnp.nan)
     best = {
         "x": blanked(take(rows.x, row), found),
         "value": best_so_far[-1],

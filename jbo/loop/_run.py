@@ -227,7 +227,7 @@ def _scan(
     goes_on: Any,
 ) -> tuple[State, Any]:
     def evaluate(x: Any, trial: Array) -> tuple[Outcome, Any]:
-        outcome = objective(x, jax.random.fold_in(state.keys[2], trial))
+        outcome = objective(state.space, x, jax.random.fold_in(state.keys[2], trial))
         return outcome, read_outcome(outcome, state.schema, ())
 
     def step(before: State, _: None) -> tuple[State, Any]:

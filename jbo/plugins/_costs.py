@@ -48,9 +48,14 @@ class Cost(Column):
 
 
 def charged(told: Any, level: Any) -> Any:
-    """A finished trial costs what was `told`, or else its `level`, or else 1."""
+    """Finished trials cost what was `told`, or else their `level` or 1, at the others' rate."""
     usual = 1.0 if level is None else level
-    return usual if told is None else numpy_for((told, usual)).where(told >= 0, told, usual)
+    if told is None:
+        return usual
+    xp, is_told = numpy_for((told, usual)), told >= 0
+    amount = xp.sum(is_told * usual)
+    rate = xp.sum(is_told * told) / xp.where(amount > 0, amount, 1)
+    return xp.where(is_told, told, usual * xp.where(amount > 0, rate, 1))
 
 
 def costs_of(rows: Rows, space: Space) -> Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.checks import as_array, as_float, as_numbers, numpy_for
+from jbo._core.checks import as_array, as_float, as_numbers, is_concrete, numpy_for
 from jbo.rows._names import Names
 from jbo.rows._rows import Rows, blanked
 from jbo.spaces._space import Space
@@ -193,6 +193,9 @@ class Aux(Column):
             raise ValueError(f"aux does not have the structure of init's aux_like, {shapes}")
 
         def rows(like: Any, leaf: Any) -> Array:
+            exact = np.asarray(leaf if is_concrete(leaf) else np.nan)
+            if exact.dtype.kind in "iu" and (exact.astype(like.dtype).astype(int) != exact).any():
+                raise ValueError(f"aux has an integer beyond {like.dtype} precision: {leaf}")
             leaf, wanted = jnp.asarray(leaf), (n := shape[0] if shape else 1, *like.shape)
             fits = np.can_cast(leaf.dtype, like.dtype, "same_kind")
             if leaf.shape not in (wanted, wanted[n == 1 :]) or not fits:

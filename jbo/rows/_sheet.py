@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jbo._core.checks import is_concrete
+from jbo._core.checks import as_numbers, is_concrete
 from jbo._core.tables import aligned, as_table, has_index, is_empty, is_series, prefixed, renamed
-from jbo.rows._columns import Schema
+from jbo.rows._columns import COLUMNS, Schema
 from jbo.rows._names import Names, by_label
 from jbo.rows._outcome import Outcome, as_outcome, names_after, unlabelled
 from jbo.rows._rows import Status
@@ -32,6 +32,7 @@ def read_sheet(x: Any, outcome: Any, schema: Schema) -> Sheet:
         if indexed:
             index = indexed[0].index
             x = jax.tree.map(lambda part: aligned(part, index, "a column of x"), x)
+    outcome = outcome.replace(**_exported(x, outcome, schema))
     schema = schema._replace(names=names_after(outcome, schema, many))
     outcome = unlabelled(outcome, schema, many, index)
     if many and is_concrete(x, outcome) and hasattr(as_table(x), "keys"):
@@ -40,6 +41,37 @@ def read_sheet(x: Any, outcome: Any, schema: Schema) -> Sheet:
     if is_one_table and unfinished is None:
         unfinished = np.array(Status.PENDING)
     return Sheet(x, outcome, many, schema.names, unfinished)
+
+
+def _exported(x: Any, outcome: Outcome, schema: Schema) -> dict[str, Any]:
+    """What else an exported history says of its trials, unless `outcome` says it."""
+    space = schema.space
+    found: dict[str, Any] = {}
+    if not hasattr(x, "keys") or not {"id", "status"} <= set(headings := list(x.keys())):
+        return {}
+    taken = {*schema.names.headings("objectives", schema.objectives)}
+    taken |= {*(limits := schema.names.headings("constraints", schema.constraints))}
+
+    def column(name: str) -> Any:
+        return np.asarray(as_numbers(x[f"trial.{name}" if name in taken else name], repr(name)))
+
+    def has(name: str) -> bool:
+        is_own = name not in space.names or prefixed(name) in headings
+        return (f"trial.{name}" in headings) if name in taken else (name in headings and is_own)
+
+    if limits and all(name in headings for name in limits) and not hasattr(outcome.value, "keys"):
+        found["constraints"] = np.stack([as_numbers(x[k], repr(k)) for k in limits], -1)
+    for name in COLUMNS.keys() - {"value", "constraints", "aux"}:
+        entries = [f"{name}_{i}" for i in range(schema.objectives)]
+        if has(name) or all(map(has, entries)):
+            found[name] = column(name) if has(name) else np.stack(list(map(column, entries)), -1)
+    if slopes := {k: column(f"gradient.{k}") for k in space.names if has(f"gradient.{k}")}:
+        found["gradient"] = slopes
+    if "cost" in found:  # which an export shows even if none was told
+        level = 1 if space.level is None else as_numbers(x[space.names[space.level]], "the level")
+        if np.all((found["cost"] == level) | (found["cost"] == 0)):
+            del found["cost"]
+    return {name: cells for name, cells in found.items() if name not in outcome.given}
 
 
 def _is_many(x: Any, value: Any, schema: Schema) -> bool:

@@ -54,6 +54,7 @@ def as_cells(space: Space, x: Any, what: str = "x") -> Cells:
         return {}
     if hasattr(as_table(x), "columns"):
         raise TypeError(f"{what} must be one point, not a table: give one row at a time")
+    x = x if space.labelled else jax.tree.map(_off_device, x)
     if space.layout.is_dict and not hasattr(x, "keys"):
         raise TypeError(f"{what} must be a dict of {list(space.tree)}, not {x!r:.80}")
     if space.layout.is_array and not hasattr(x, "keys"):
@@ -64,6 +65,10 @@ def as_cells(space: Space, x: Any, what: str = "x") -> Cells:
     if hasattr(x, "keys") and all(name in x for name in space.names):
         x = columns_of(x, space.names)
     cells = {space.names[i]: value for i, (_, value) in entries_of(space, x, what).items()}
+    for name, choice in space.labelled.items():
+        if isinstance(index := cells.get(name), jax.Array):  # as in a compiled run's result
+            cells[name] = choice.label(np.asarray(index))
+    cells = {name: _off_device(value) for name, value in cells.items()}
     for name in cells.keys() - space.labelled.keys():
         number = np.nan if is_blank(cells[name]) else cells[name]
         if isinstance(number, str):
@@ -71,6 +76,10 @@ def as_cells(space: Space, x: Any, what: str = "x") -> Cells:
         elif np.ndim(as_float(number, f"{what}[{name!r}]")):
             raise ValueError(f"{what}[{name!r}] must be one value, not {number!r:.80}")
     return {k: v.item() if getattr(v, "shape", None) == () else v for k, v in cells.items()}
+
+
+def _off_device(leaf: Any) -> Any:
+    return np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf
 
 
 def columns_of_cells(space: Space, points: Sequence[Cells]) -> dict[Any, list[Any]]:

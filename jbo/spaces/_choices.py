@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
 import jax
@@ -30,6 +30,11 @@ class Choice(Parameter):
         self._set_when(when)
         if isinstance(choices, str | bytes | Set):
             raise TypeError(f"{name} takes a list of choices, not {choices!r}")
+        if isinstance(choices, Mapping):
+            raise TypeError(
+                f"{name} takes a list of choices, and would drop this dict's values. Give it the "
+                "keys; or if the values are descriptors, use a Table with a column for each"
+            )
         self._set(labels=Labels(choices))
         if not self.choices:
             raise ValueError(f"{name} has no choices")

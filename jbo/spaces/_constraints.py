@@ -8,8 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jbo._core import control
-from jbo._core.pytree import Pytree
+from jbo._core.compilation import fingerprint
+from jbo._core.pytree import Pytree, unshared
 from jbo._core.statistics import nonzero
+from jbo.spaces._calling import called
 from jbo.spaces._space import Space
 
 NUM_ANCHORS = 256
@@ -26,7 +28,7 @@ def constraints_at(space: Space, x: Any) -> Array:
 
     def one(point: Any) -> Array:
         try:
-            parts = jax.tree.leaves([fn(point) for fn in space.constraints])
+            parts = jax.tree.leaves([called(space, fn, point) for fn in space.constraints])
         except Exception as error:
             error.add_note("jbo was tracing Constrained's fn, which takes one point as JAX arrays.")
             raise
@@ -40,6 +42,17 @@ def constraints_at(space: Space, x: Any) -> Array:
     huge = jnp.finfo(jnp.result_type(float)).max ** 0.5
     excess = jax.vmap(one)(lax.stop_gradient(x))
     return jnp.clip(jnp.nan_to_num(lax.stop_gradient(excess), nan=huge), -huge, huge)
+
+
+def as_it_stands(space: Space) -> Space:
+    """Known by what its constraints compute now: JAX would not notice a variable that they read."""
+    if space.constraints is None:
+        return space
+
+    def anywhere(space: Space) -> Array:
+        return constraints_at(space, space.decode(jnp.zeros((1, space.dim)), jnp.zeros(1, int)))
+
+    return space.replace(version=fingerprint(jax.make_jaxpr(anywhere)(unshared(space))))
 
 
 def slopes_at(excess: Excess, unit: Array) -> Array:
@@ -64,6 +77,7 @@ class Anchors(Pytree):
     points: Array  # (m, d)
     depths: Array  # (m,): the least slack of each; negative if it is not allowed
     scales: Array  # (k,): the constraints' typical sizes
+    faces: Array  # (m, d): the coordinates that each must keep, if the set has no inside
 
     def retract(self, excess: Excess, unit: Array, held: Any, safe: Excess | None = None) -> Array:
         """Each of `unit` (n, d), or the last allowed point on a line to it from an anchor.
@@ -71,12 +85,15 @@ class Anchors(Pytree):
         The derivative keeps to the boundary, so that a climb slides along it. Coordinates that
         are `held` have none.
         """
-        still, safe = lax.stop_gradient(unit), safe or excess
+        still, safe, is_flat = lax.stop_gradient(unit), safe or excess, self.faces.any()
         # From a shallow anchor the line grazes the boundary, and ends far from the point.
         distances = jnp.sum((still[:, None] - self.points) ** 2, axis=-1) ** 0.5
         deepest = nonzero(jnp.max(self.depths))
-        costs = distances / jnp.maximum(self.depths / deepest, 1e-3)
-        anchor = self.points[jnp.argmin(jnp.where(self.depths >= 0, costs, jnp.inf), axis=1)]
+        costs = distances / jnp.maximum(self.depths / deepest, jnp.where(is_flat, 1, 1e-3))
+        nearest = jnp.argmin(jnp.where(self.depths >= 0, costs, jnp.inf), axis=1)
+        anchor, is_out = self.points[nearest], (safe(still) > 0).any(1, keepdims=True)
+        unit = jnp.where(self.faces[nearest] & is_out, anchor, unit)
+        still = lax.stop_gradient(unit)
 
         def bisect(share: Array, step: Array) -> tuple[Array, None]:
             allowed = (safe(anchor + (share + step) * (still - anchor)) <= 0).all(1, keepdims=True)
@@ -96,15 +113,22 @@ class Anchors(Pytree):
 
 
 def find_anchors(
-    excess: Excess, shaped: Callable[[Array], Array], points: Array, key: Array
+    excess: Excess, shaped: Callable[[Array], Array], points: Array, zero: Array, key: Array
 ) -> Anchors:
     """Shrink a population of `points` (m, d) onto the allowed set, and let it wander there.
 
     Each round replaces the worst fifth by copies of the others, and moves every point by the
     difference of two others, if that breaks the constraints no more than the survivors do. So the
     rounds grow with the logarithm of the set's volume. `shaped` keeps mixtures and fixed values.
+
+    A set with no volume often lies where some parameters are 0, at the coordinates `zero` (d,), or
+    on a bound. A point that is there tends to stay; a coordinate of NaN counts as neither.
     """
     count, first = len(points), excess(points)
+
+    def is_pinned(unit: Array) -> Array:
+        return ((unit == zero) | (unit == 0) | (unit == 1)) & (zero == zero)
+
     scales = nonzero(jnp.median(jnp.abs(first), axis=0))
     scales = jnp.minimum(scales, 1e6 * nonzero(jnp.min(jnp.abs(first), axis=0)))
 
@@ -124,7 +148,8 @@ def find_anchors(
         points, breaches = points[rows], breaches[rows]
         stride = points[(one * count).astype(int)] - points[(other * count).astype(int)]
         moved = points + 0.1 ** size[:, None] * stride + 1e-8 ** jump[:, None] * noise
-        moved = shaped(jnp.clip(1 - jnp.abs(1 - jnp.abs(moved)), 0, 1))  # reflected at the faces
+        moved = jnp.clip(1 - jnp.abs(1 - jnp.abs(moved)), 0, 1)  # reflected at the faces
+        moved = shaped(jnp.where(is_pinned(points) & (rounds % 2 == 0), points, moved))
         there = breach(moved)
         points = jnp.where((there <= level)[:, None], moved, points)
         breaches = jnp.where(there <= level, there, breaches)
@@ -135,4 +160,6 @@ def find_anchors(
 
     start: tuple[Array, ...] = points, breach(points), jnp.zeros((), int), jnp.zeros((), int)
     points, breaches, *_ = control.while_loop(is_unfinished, round_, start)
-    return Anchors(points, -breaches, scales)
+    pinned = is_pinned(points)
+    is_flat = jnp.mean(pinned.any(axis=1)) > 0.9
+    return Anchors(points, -breaches, scales, pinned & is_flat)

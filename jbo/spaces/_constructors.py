@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.checks import Columns, as_float, column_names, require_finite
+from jbo._core.checks import Columns, as_float, column_names, numpy_for, require_finite
 from jbo._core.pytree import Pytree, as_pytree
 from jbo.spaces._interval import as_bounds
 from jbo.spaces._layout import is_parameter
@@ -58,7 +57,9 @@ class Pool(Space):
         if rows.ndim != 2 or rows.size == 0:
             raise ValueError(f"Pool's candidates must be rows (m, d), at least one: {rows.shape}")
         require_finite(rows, "Pool's table of candidates")
-        extent = Real(rows.min(axis=0), rows.max(axis=0), shape=rows.shape[1:])
+        lower, upper, xp = rows.min(axis=0), rows.max(axis=0), numpy_for(rows)
+        is_bit = (lower == upper) & ((lower == 0) | (lower == 1))  # which a kernel may count
+        extent = Real(xp.where(is_bit, 0, lower), xp.where(is_bit, 1, upper), shape=rows.shape[1:])
         super().__init__(extent, rows, column_names(candidates))
 
     def __repr__(self) -> str:
@@ -74,7 +75,7 @@ class Constrained(Pytree):
 
     `fn` takes one point, as a compiled objective does, and returns a number or a vector. It must
     be traceable and cheap, but need not be smooth. Where it gives NaN, a point is not allowed.
-    It is given a label as its index, in a `Study` too.
+    It is given a label as its index, in a `Study` too, unless it compares it with labels.
 
     >>> disc = jbo.spaces.Constrained(jbo.spaces.Box([0, 0], [1, 1]), lambda x: x @ x - 1)
     >>> found = jbo.maximize(jnp.sum, disc, key=jax.random.key(0), budget=20)
@@ -90,45 +91,8 @@ class Constrained(Pytree):
             raise TypeError(
                 f"Constrained's fn must be a function of one point, not {self.fn!r:.80}"
             )
-        _refuse_label_comparisons(as_space(self.space), self.fn)
+        as_space(self.space)  # which checks it
         self._set(fn=as_pytree(self.fn))
-
-
-class _LabelError(TypeError):
-    pass
-
-
-def _refuse_label_comparisons(space: Space, fn: Callable[..., Any]) -> None:
-    """An array never equals a text, and so such a constraint would hold nothing back."""
-
-    def index_of(name: str) -> int:
-        class Index(int):
-            __hash__ = int.__hash__
-
-            def __eq__(self, other: object) -> Any:
-                if other is None or isinstance(other, str):
-                    raise _LabelError(
-                        f"Constrained's fn compares x[{name!r}] with {other!r}, but is given the "
-                        f"label's index in {list(space.labelled[name].choices)}: compare with that"
-                    )
-                return other == int(self)
-
-            def __ne__(self, other: object) -> Any:
-                return jnp.logical_not(self == other)
-
-        return Index()
-
-    def probe(space: Space) -> None:
-        parts = space.layout.split(space.decode(jnp.zeros(space.dim), jnp.zeros((), int)))
-        fn(space.layout.joined(parts | {name: index_of(name) for name in space.labelled}))
-
-    if space.labelled:
-        try:
-            jax.eval_shape(probe, space)
-        except _LabelError:
-            raise
-        except Exception:  # a plain integer is no array; a real fault shows when fn is traced
-            return
 
 
 def as_space(space: Any) -> Space:

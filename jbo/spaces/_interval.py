@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbo._core.checks import as_float, float_dtype, numpy_for, precision_remedy, require
+from jbo._core.checks import as_float, float_dtype, is_blurred, numpy_for, precision_remedy, require
 from jbo._core.pytree import Pytree, static
 
 
@@ -77,7 +77,8 @@ class Interval(Pytree):
         def representable(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
             with np.errstate(all="ignore"):
                 low, high = lower.astype(float_dtype()), upper.astype(float_dtype())
-                return np.isfinite(low) & np.isfinite(high) & ((low < high) | (lower == upper))
+                is_sharp = ((low < high) | (lower == upper)) & ~is_blurred(lower, upper)
+                return np.isfinite(low) & np.isfinite(high) & is_sharp
 
         message = f"{self} is beyond {float_dtype()} precision: {precision_remedy()}"
         require(representable, self.lower, self.upper, otherwise=message)

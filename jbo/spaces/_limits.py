@@ -10,6 +10,7 @@ from jax import Array, lax
 from jbo._core.checks import is_concrete
 from jbo._core.compilation import jit, program
 from jbo._core.pytree import Pytree
+from jbo.spaces._conditions import Conditions
 from jbo.spaces._constraints import (
     NUM_ANCHORS,
     Anchors,
@@ -19,10 +20,9 @@ from jbo.spaces._constraints import (
 )
 from jbo.spaces._reading import entries_of
 from jbo.spaces._simplex import Simplex
-from jbo.spaces._space import Space
+from jbo.spaces._space import SAME, Space
 from jbo.spaces._steps import stepped
 
-SAME = 1e-6  # in the unit cube
 _EXCLUDED_RADIUS = 2e-3  # along a real range
 
 
@@ -43,6 +43,7 @@ class Limits(Pytree):
     known: Array  # (n, d): points that the search for anchors starts from too
     anchors: Anchors | None = None
     listed: Array | None = None  # (m,): which of a listing's points are permitted
+    slack: Any = None  # (k,): for a constraint that only repeats a mixture's total
     exists: Any = True  # whether any point meets all but the exclusions
 
     @classmethod
@@ -61,10 +62,15 @@ class Limits(Pytree):
             return limits.replace(listed=listed, exists=exists & allowed.any())
         if space.constraints is not None:
             still, keys = lax.stop_gradient(limits), jax.random.split(key)
-            points = still.spread(jax.random.uniform(keys[0], (NUM_ANCHORS, space.dim)))
+            uniform, zero = jax.random.uniform(keys[0], (NUM_ANCHORS, space.dim)), _zero_of(still)
+            points = still.spread(uniform)
+            if mixtures:
+                still, limits = (
+                    one.replace(slack=_slack(still, points)) for one in (still, limits)
+                )
             known = still.shaped(lax.stop_gradient(known))
-            points = _seeded(still, points, known)
-            anchors = find_anchors(still.excess, still.shaped, points, keys[1])
+            points = _seeded(still, points, still.spread(_on_faces(uniform, zero, key)), known)
+            anchors = find_anchors(still.excess, still.shaped, points, zero, keys[1])
             limits, exists = limits.replace(anchors=anchors), exists & (anchors.depths >= 0).any()
         for simplex in mixtures:
             point = limits.as_made(limits.shaped(lower[None]))
@@ -139,7 +145,7 @@ class Limits(Pytree):
     def agrees(self, unit: Array) -> Array:
         """Which of `unit` (n, d) have the fixed values, wherever those are active."""
         active = self.space.active_at(unit)
-        differs = jnp.abs(self.space.snap(unit) - self.lower) > SAME
+        differs = jnp.abs(self.space.snap(unit) - self.lower) > self.space.same_within(self.lower)
         return ~(differs & active & (self.upper == self.lower)).any(axis=1)
 
     @jit()
@@ -151,27 +157,58 @@ class Limits(Pytree):
 
     @jit()
     def excess(self, unit: Array) -> Array:
-        return constraints_at(
-            self.space, self.decode(self.as_made(unit), jnp.zeros(len(unit), int))
-        )
+        x = self.decode(self.as_made(unit), jnp.zeros(len(unit), int))
+        found = constraints_at(self.space, x)
+        return found if self.slack is None else found - self.slack
 
     def is_excluded(self, snapped: Array) -> Array:
         if self.request.excluded is None:
             return jnp.zeros(len(snapped), bool)
         (points, counts), space = self.request.excluded, self.space
-        radius = excluded_radius(space)
+        radius = excluded_radius(space, points)
         same = (jnp.abs(snapped[:, None] - points) <= radius) & space.active_at(snapped)[:, None]
         return (same | ~counts).all(axis=2).any(axis=1)
 
 
-def excluded_radius(space: Space) -> np.ndarray:
-    return np.where((space.levels > 0) | space.has_rows, SAME, _EXCLUDED_RADIUS)
+def excluded_radius(space: Space, points: Any) -> Any:
+    if space.has_rows:
+        return space.same_within(jnp.asarray(points))
+    return np.where(space.levels > 0, SAME, _EXCLUDED_RADIUS)
 
 
-def _seeded(limits: Limits, points: Array, known: Array) -> Array:
-    """If no random point is allowed, the best known one joins them: what was found stays found."""
+def _zero_of(limits: Limits) -> Array:
+    """Where each free real (d,) is nearest to 0; NaN for the others, and for a mixture's parts."""
+    space = limits.space
+    is_real = (space.levels == 0) & ~np.isin(np.arange(space.dim), _parts_of(limits))
+    zeros = jax.tree.map(jnp.zeros_like, space.decode(limits.lower))
+    zero = jnp.clip(space.replace(conditions=Conditions(())).locate(zeros), 0, 1)
+    return jnp.where(is_real & (limits.upper > limits.lower), zero, jnp.nan)
+
+
+def _parts_of(limits: Limits) -> list[int]:
+    return [column for simplex in limits.mixtures for column in simplex.columns]
+
+
+def _on_faces(uniform: Array, zero: Array, key: Array) -> Array:
+    """Each row with a share of its coordinates at 0; or in one row of four, on a bound."""
+    draws, rows = jax.random.uniform(key, uniform.shape), np.arange(len(uniform))[:, None]
+    faces = jnp.where(rows % 4 == 0, jnp.round(uniform), jnp.nan_to_num(zero))
+    return jnp.where(draws < (rows / len(uniform)) ** 0.5, faces, uniform)
+
+
+def _slack(limits: Limits, points: Array) -> Array:
+    """For each constraint that is nothing but rounding all over `points`, room for that."""
+    plain, eps = limits.replace(mixtures=[]), jnp.finfo(points.dtype).eps
+    room = jnp.max(rounding_of(limits.space, plain.excess, points, True, 32 * eps), axis=0)
+    return room * (jnp.abs(limits.excess(points)) <= room / 2).all(axis=0)
+
+
+def _seeded(limits: Limits, points: Array, on_faces: Array, known: Array) -> Array:
+    """If no random point is allowed, those on faces that are join them, and the best known one."""
     worst, first = jnp.max(limits.excess(known), axis=1), jnp.max(limits.excess(points), axis=1)
     is_needed = (worst.min() <= 0) & (first.min() > 0)
+    is_better = (limits.excess(on_faces) <= 0).all(axis=1, keepdims=True) & (first.min() > 0)
+    points = jnp.where(is_better, on_faces, points)
     return points.at[0].set(jnp.where(is_needed, known[jnp.argmin(worst)], points[0]))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -48,7 +49,7 @@ def _read_array(space: Space, x: Any) -> Any:
 
 
 def with_indices(space: Space, x: Any, *, many: bool, is_open: bool = False) -> Any:
-    """For `read`: points whose choices are all labels, and never indices.
+    """For `read`: points whose choices are labels, unless they are JAX arrays.
 
     If it `is_open`, a label need not be one of the space's.
     """
@@ -56,7 +57,7 @@ def with_indices(space: Space, x: Any, *, many: bool, is_open: bool = False) -> 
         return x
     columns = columns_in(space, x)
     for name, parameter in space.labelled.items():
-        if name in columns:
+        if name in columns and not isinstance(columns[name], jax.Array):
             given, what = columns[name], f"x[{name!r}]"
             if many and (isinstance(given, str) or not hasattr(given, "__len__")):
                 raise ValueError(f"{what} is one value, but the outcome is for several points")

@@ -4,10 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jbo._core import control
 from jbo._core.pytree import Pytree, static
 from jbo._core.statistics import nonzero
 
 _ROUNDING = 2e-3  # of the total, so that a third may be written as 0.333
+_GRID = 256
 _TRACE = 1e-5  # of a part's range
 
 
@@ -100,13 +102,53 @@ class Simplex(Pytree):
         return unit.at[:, columns].set(parts)
 
     def spread(self, uniform: Array, lower: Array, upper: Array) -> Array:
-        """Uniform points of the cube (n, d) as uniform ones of the simplex, before upper bounds."""
+        """Uniform points of the cube (n, d) as uniform ones of the mixtures."""
         columns = np.array(self.columns)
-        is_free = (upper > lower)[columns] & (self.widths > 0)
+        draws, room = uniform[:, columns], self.widths * (upper - lower)[columns]
+        spare = self.spare - jnp.sum(self.widths * lower[columns])
+        is_free = room > 0
         if self.max_parts is not None:  # by the later digits, which say nothing of the amounts
-            is_free &= self._kept(uniform[:, columns] * 1021 % 1, lower, upper)
-        lower = lower[columns]
-        gaps = -jnp.log1p(-0.999999 * uniform[:, columns]) * is_free
-        amounts = gaps / nonzero(gaps.sum(axis=1, keepdims=True))
-        amounts *= self.spare - jnp.sum(self.widths * lower)
-        return uniform.at[:, columns].set(lower + amounts / nonzero(self.widths))
+            is_free &= self._kept(draws * 1021 % 1, lower, upper)
+        gaps = -jnp.log1p(-0.999999 * draws) * is_free
+        amounts = spare * gaps / nonzero(gaps.sum(axis=-1, keepdims=True))
+        if self.max_parts is None:
+            is_capped = jnp.any(is_free & (room < spare * (1 - 1e-5)))
+            capped = _under_caps(draws, *lax.stop_gradient((room, spare)))
+            amounts = jnp.where(is_capped, capped, amounts)
+        return uniform.at[:, columns].set(lower[columns] + amounts / nonzero(self.widths))
+
+
+def _under_caps(draws: Array, caps: Array, total: Array) -> Array:
+    """Amounts (n, k) that are uniform over `0 <= amounts <= caps`, `Σ amounts = total`.
+
+    Each part in turn is drawn given what is left, by inverting the distribution of the later parts'
+    sum. That is a convolution of uniform densities, which is worked out on a grid.
+    """
+    is_mirrored = (
+        2 * total > caps.sum()
+    )  # count what each lacks, since a thin upper tail rounds off
+    total = nonzero(jnp.where(is_mirrored, caps.sum() - total, total))
+    order, grid = jnp.argsort(caps), jnp.linspace(0, 1, _GRID)
+    shares, draws = caps[order] / total, jnp.where(is_mirrored, 1 - draws, draws).T[order]
+
+    def convolved(cdf: Array, share: Array) -> tuple[Array, Array]:
+        density = cdf - jnp.interp(grid - jnp.maximum(share, grid[1] / 8), grid, cdf)
+        wider = jnp.cumsum(density + jnp.append(0, density[:-1]))
+        return jnp.where(share > 0, wider / nonzero(wider[-1]), cdf), cdf
+
+    def drawn(left: Array, part: tuple[Array, ...]) -> tuple[Array, Array]:
+        cdf, share, later, draw = part
+        most, least = jnp.minimum(left, later), jnp.maximum(left - share, 0)
+        high, low = jnp.interp(most, grid, cdf), jnp.interp(least, grid, cdf)
+        rest = jnp.clip(
+            jnp.interp((high - draw * (high - low)) * 1e15, cdf * 1e15, grid), least, most
+        )
+        rest = jnp.where(draw > 0, rest, most)
+        return rest, left - rest
+
+    cdfs = control.scan(convolved, jnp.minimum(grid / nonzero(shares[-1]), 1), shares[-2::-1])[1]
+    later = jnp.cumsum(shares[::-1])[-2::-1]
+    start = jnp.ones_like(draws[0])
+    last, amounts = control.scan(drawn, start, (cdfs[::-1], shares[:-1], later, draws[:-1]))
+    amounts = total * jnp.vstack([amounts, last])[jnp.argsort(order)].T
+    return jnp.where(is_mirrored, caps - amounts, amounts)

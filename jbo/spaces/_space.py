@@ -25,6 +25,8 @@ from jbo.spaces._simplex import Simplex
 
 _RESOLUTION = 2**20  # coordinates closer than its inverse count as one
 GRID_LEVELS = 16
+SAME = 1e-6  # in the unit cube
+_CLOSE = 0.01  # of a value, beyond which it is another, however wide the range
 
 
 class Space(Pytree):
@@ -38,11 +40,13 @@ class Space(Pytree):
     mixtures: Mixtures = static()
     is_listed: bool = static()  # whether it has a `listing`
     is_open: bool = static()  # whether `embed` leaves a point outside the space where it is
+    version: str = static()  # of what its constraints compute
     _reals: Any  # all those, as one vector
 
     def __init__(self, tree: Any, candidates: Any = None, headings: Any = None) -> None:
         layout = Layout.of(tree, headings)
         self._set(tree=tree, candidates=candidates, constraints=None, layout=layout, is_open=False)
+        self._set(version="")
         parameters = self.parameters
         if goals := {name: p for name, p in parameters.items() if p.goal is not None}:
             kind = repr(next(iter(goals.values()))).partition("(")[0]
@@ -274,11 +278,27 @@ class Space(Pytree):
             rounding = jnp.minimum(
                 1e-6 * jnp.abs(there), jnp.where(width > 0, width / 1e3, jnp.inf)
             )
-            return ~(jnp.abs(self._stacked(x) - there) <= 1e-6 * width + rounding)
+            near = jnp.minimum(1e-6 * width, _CLOSE * jnp.abs(there) + 1e-15 * width)
+            return ~(jnp.abs(self._stacked(x) - there) <= near + rounding)
 
         return self._joined(
             reals_differ, lambda i, p: (self.entry(x, i) != self.entry(nearest, i))[..., None]
         )
+
+    def same_within(self, unit: Array) -> Any:
+        """How far (..., d) another row's coordinates may be from `unit`, and be the same values."""
+        if not self.has_rows:
+            return SAME
+
+        def of_reals() -> Array:
+            lower, upper = self._reals.lower, self._reals.upper
+            origin = jnp.abs(lower) / jnp.where(upper > lower, upper - lower, 1)
+            return _CLOSE * (jnp.abs(self._of_reals(unit)) + origin) + 1e-15
+
+        def of_other(i: int, parameter: Any) -> Array:
+            return jnp.full_like(unit[..., :1], 0.25 / parameter.count)
+
+        return jnp.minimum(SAME, self._joined(of_reals, of_other))
 
     def listing(self) -> Array | None:
         """Every point's coordinates (m, d), in the order of their codes, if they are few."""

@@ -3,7 +3,9 @@
 import warnings
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jbo._core.checks import require_finite
 from jbo._core.tables import as_table, is_blank, place
@@ -12,19 +14,23 @@ from jbo.spaces._parameters import Integer, Parameter, Real
 from jbo.spaces._space import GRID_LEVELS, Space
 
 _MAX_LABELS = 256
+_KNOTS = 64
 
 
 class Table(Space):
     """A finite set: the rows of a DataFrame, or of a dict of columns. Its points are dicts.
 
     A column of text is a `Categorical`, of at most 256 labels; one of up to 16 different numbers
-    is `Discrete`, and any other is a range. As in a `Pool`, no row is proposed twice, and trials
+    is `Discrete`, and any other is a range. The model sees numbers with their own spacing, or by
+    their logarithm if that is more even. As in a `Pool`, no row is proposed twice, and trials
     have the row's position as their `.index`.
 
     >>> space = jbo.spaces.Table({"base": ["KOH", "NaOH", "KOH"], "hours": [2, 2, 6]})
     >>> jbo.spaces.columns(space)
     {'base': (0,), 'hours': (1,)}
     """
+
+    _bends: dict[int, Any]  # by coordinate: some of its values, and how far the model moves each
 
     def __init__(self, frame: Any) -> None:
         if not hasattr(frame := as_table(frame), "keys"):
@@ -36,7 +42,27 @@ class Table(Space):
         if len(set(lengths.values())) != 1:
             raise ValueError(f"Table needs columns of one length, not {lengths}")
         parameters = {name: parameter for name, (parameter, _) in columns.items()}
-        super().__init__(parameters, {name: cells for name, (_, cells) in columns.items()})
+        self.take(parameters, {name: cells for name, (_, cells) in columns.items()})
+
+    def take(self, parameters: dict[str, Any], rows: dict[str, np.ndarray]) -> None:
+        """Internal: for constructors only."""
+        super().__init__(parameters, rows)
+        bends = (_bend(self.parameters[name], rows[name]) for name in self.names)
+        self._set(_bends={i: bend for i, bend in enumerate(bends) if bend is not None})
+
+    def embed(self, unit: Array) -> Array:
+        inputs = super().embed(unit)
+        for i, (knots, shifts) in self._bends.items():
+            column = sum(self.widths[:i])
+            inputs = inputs.at[..., column].add(jnp.interp(inputs[..., column], knots, shifts))
+        return inputs
+
+    def stretch(self, x: Any) -> Array:
+        slopes, unit = super().stretch(x), self.encode(x)
+        for i, (knots, shifts) in self._bends.items():
+            piece = jnp.clip(jnp.searchsorted(knots, unit[..., i]), 1, len(knots) - 1) - 1
+            slopes = slopes.at[..., i].divide(1 + (jnp.diff(shifts) / jnp.diff(knots))[piece])
+        return slopes
 
     def __repr__(self) -> str:
         return f"Table({len(self.candidates[self.names[0]])} rows of {list(self.tree)})"
@@ -73,6 +99,29 @@ def _column(column: Any, name: str) -> tuple[Parameter, np.ndarray]:
         )
     choice = Categorical([cells[row] for row in first])
     return choice, choice.table[indices]
+
+
+def _bend(parameter: Any, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """From a column's coordinates to its own spacing, or its logarithm's if that is more even."""
+    if isinstance(parameter, Categorical) or len(values := np.unique(cells).astype(float)) < 3:
+        return None
+    even, scales = np.linspace(0, 1, len(values)), [values]
+    if values[0] >= 0:
+        scales.append(
+            np.log(np.maximum(values, values[1] ** 2 / values[2] if not values[0] else 0))
+        )
+    plain, *logarithmic = ((scale - scale[0]) / (scale[-1] - scale[0]) for scale in scales)
+    spacing = min(
+        [plain, *logarithmic], key=lambda s: np.abs(s - even).mean() + 0.03 * (s is not plain)
+    )
+    own, margin = (
+        even if isinstance(parameter, Discrete) else plain,
+        0.5 / (parameter.count or np.inf),
+    )
+    if np.abs(spacing - own).max() < 1e-9:
+        return None
+    rows = np.unique(np.linspace(0, len(values) - 1, _KNOTS).round().astype(int))
+    return margin + (1 - 2 * margin) * own[rows], (1 - 2 * margin) * (spacing - own)[rows]
 
 
 def _reads_as_number(cell: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jbo._core import control
 from jbo._core.pytree import take
@@ -18,7 +18,9 @@ from jbo.spaces import Region
 from jbo.strategies._base import Context, Proposal
 from jbo.strategies._beliefs import BELIEF, SEARCH, SPARES, Beliefs
 
-_SEPARATION = 2e-3  # in the unit cube, between points in flight
+_SEPARATION, _WIDEST = 2e-3, 0.15  # in the unit cube, between points in flight
+_SURE = 3e-3  # of the values' spread: a deviation under which a reading teaches next to nothing
+_MOST_FANTASIES = 512
 
 
 def maximize_acquisition(
@@ -51,6 +53,12 @@ def maximize_acquisition(
     region, maximizer = whole.at_goal(), maximizer or plugins.maximizer
     earlier = (count - 1) * acquisition.uses_fantasies
 
+    if earlier >= _MOST_FANTASIES:
+        raise ValueError(
+            f"a batch of {count} is over the limit of {_MOST_FANTASIES}, since each point "
+            "depends on all before it: ask in parts, or use jbo.acquisitions.Thompson()"
+        )
+
     def batch(max_pending: int) -> tuple[Array, Array]:
         beliefs = Beliefs(acquisition, context, models, earlier, max_pending, weight)
 
@@ -60,7 +68,7 @@ def maximize_acquisition(
             worth, _ = beliefs.worth(keys[0], slot, region, fantasized)
             search = Search.of(worth, region, keys[1], beliefs.evaluated.incumbent)
             if earlier + max_pending and not region.space.is_listed:
-                search = _apart(search, *take(fantasized, np.r_[:earlier, -max_pending:0]))
+                search = _apart(search, models, *take(fantasized, np.r_[:earlier, -max_pending:0]))
             return best_point(search, maximizer)
 
         def step(carry: tuple[Region, Any], slot: Array) -> tuple[Any, tuple[Array, Array]]:
@@ -80,18 +88,26 @@ def maximize_acquisition(
         ]
 
     sizes = context.sizes.pending if acquisition.uses_fantasies else (0,)
+    sizes = tuple(min(size, _MOST_FANTASIES) for size in sizes)
     points, scores = smallest_fit(sizes, jnp.sum(context.pending), batch)
     points = plugins.finish(points, context, models)
     ok = models.ok & ~jnp.isnan(scores).any()
     return Proposal(points, context.memory, scores, ok, fitted, whole)
 
 
-def _apart(search: Search, others: Array, mask: Array) -> Search:
-    """A model that is sure of the optimum would send every worker to it."""
-    encode = search.region.encode
+def _apart(search: Search, models: Models, others: Array, mask: Array) -> Search:
+    """A model that is sure of the optimum would send every worker to it.
+
+    So each point in flight whose value is already known makes those points keep others further off.
+    """
+    encode, model = search.region.encode, models["objective"]
+    deviations = lax.stop_gradient(model.predict(encode(others))[1] / model.spread)
+    is_known = mask & (deviations < _SURE).all(axis=1)
+    reach = jnp.minimum(_SEPARATION * 3 ** jnp.clip(jnp.sum(is_known) - 1.0, 0, 9), _WIDEST)
+    reach = jnp.where(is_known, reach, _SEPARATION)
 
     def score(unit: Array) -> Array:
         gaps = jnp.sum((encode(unit)[:, None] - encode(others)) ** 2, axis=-1)
-        return jnp.where((mask & (gaps < _SEPARATION**2)).any(axis=1), -jnp.inf, search.score(unit))
+        return jnp.where((mask & (gaps < reach**2)).any(axis=1), -jnp.inf, search.score(unit))
 
     return search.replace(score=score)

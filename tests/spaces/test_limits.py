@@ -76,8 +76,6 @@ def test_nothing_feasible_is_said_clearly():
         asked(mixture(["a", "b", "c"]), 1, fixed={"a": 0.7, "b": 0.7})
     with pytest.raises(TypeError, match="not a boolean"):
         jbo.Study(Constrained(Box(0, 1), lambda x: x[0] < 0.5))
-    with pytest.raises(TypeError, match=r"compares x\['base'\] with 'KOH'"):
-        Constrained({"base": Categorical(["KOH", "NaOH"])}, lambda x: 1.0 * (x["base"] != "KOH"))
 
     def run(limit):
         found = jbo.minimize(jnp.sum, space(limit), key=KEY, budget=4, strategy=RANDOM)

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jbo._core.checks import as_count, as_key, as_points
 from jbo._core.compilation import jit
@@ -50,12 +50,10 @@ class Problem(Pytree):
 
     @unchecked
     def __call__(self, x: Any) -> Array:
-        value = self._function(x := jnp.asarray(as_points(x, self.space.dim)))
+        value = self._function(jnp.asarray(as_points(x, self.space.dim)))
         # Rounding, or a minimum that was estimated, must not make a regret negative.
-        least = jnp.asarray(self.minimum, value.dtype)
-        least += jnp.abs(least) * jnp.finfo(value.dtype).eps * (value.dtype != np.float64)
-        is_inside = ((x >= self.space.lower) & (x <= self.space.upper)).all(axis=-1)
-        return jnp.where(is_inside & (value < least), least, value)
+        least = self.minimum + abs(self.minimum) * (2**-23 * (value.dtype != np.float64))
+        return lax.select(value < least, jnp.full_like(value, least), value)
 
 
 def _problem(

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
-from jax.scipy.linalg import solve_triangular
 
 from jbo._core import control
+from jbo._core.lapack import cholesky_of, qr_of, solve, solve_tangent
 from jbo._core.modes import unchecked
 
 _FEW_ROWS = 100  # below which d differences for each pair take little room, and save time
@@ -27,10 +27,14 @@ def diagonal(matrix: Array) -> Array:
 
 def solve_lower(root: Array, b: Array) -> Array:
     """`root⁻¹ b`, for a lower-triangular `root`."""
-    # A product can be four times as fast, and large batched solves can deadlock jaxlib's CPU pool.
-    if b.ndim == 2 and b.shape[1] > 2 * len(root):
-        return dot(solve_triangular(root, jnp.eye(len(root)), lower=True), b)
-    return solve_triangular(root, b, lower=True)
+    if b.ndim == 2 and b.shape[1] > 2 * len(root):  # a product can be four times as fast
+        return dot(solve(root, jnp.eye(len(root)), "N"), b)
+    return solve(root, b, "N")
+
+
+def solve_upper(root: Array, b: Array) -> Array:
+    """`root⁻¹ b`, for an upper-triangular `root`."""
+    return solve(root.T, b, "T")
 
 
 @jax.custom_jvp
@@ -44,7 +48,7 @@ def cholesky(matrix: Array, scale: Array) -> tuple[Array, Array]:
 
     def attempt(carry: tuple[Array, ...]) -> tuple[Array, Array, Array]:
         jitter = carry[2]
-        root = lax.linalg.cholesky(matrix + jnp.diag(jitter * scale), symmetrize_input=False)
+        root = cholesky_of(matrix + jnp.diag(jitter * scale))
         return root, jitter, jnp.maximum(10 * jitter, 10 * eps)
 
     def failed(carry: tuple[Array, ...]) -> Array:
@@ -62,7 +66,7 @@ def cholesky(matrix: Array, scale: Array) -> tuple[Array, Array]:
 def _cholesky_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
     root, jitter = cholesky(*primals)
     change = tangents[0] + jnp.diag(jitter * tangents[1])
-    whitened = solve_lower(root, solve_lower(root, change).T)
+    whitened = solve_tangent(root, solve_tangent(root, change, "N").T, "N")
     lower_half = jnp.tril(whitened) - jnp.diag(jnp.diag(whitened)) / 2
     return (root, jitter), (dot(root, lower_half), jnp.zeros_like(jitter))
 
@@ -70,8 +74,7 @@ def _cholesky_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -
 @jax.custom_jvp
 def qr(matrix: Array) -> tuple[Array, Array]:
     """Q (n, p) and R (p, p) of a tall matrix. JAX's derivative rounds its products on a GPU."""
-    q, r = jnp.linalg.qr(matrix)
-    return q, r
+    return qr_of(matrix)
 
 
 @qr.defjvp
@@ -79,7 +82,7 @@ def qr(matrix: Array) -> tuple[Array, Array]:
 def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple:
     """`Qᵀ dA R⁻¹` is the sum of `Qᵀ dQ`, which is skew, and `dR R⁻¹`, which is upper triangular."""
     q, r = qr(*primals)
-    change = solve_triangular(r, tangents[0].T, trans="T").T
+    change = solve_tangent(r.T, tangents[0].T, "N").T
     within = dot(q.T, change)
     upper = jnp.triu(within) + jnp.tril(within, -1).T
     return (q, r), (change - dot(q, upper), dot(upper, r))
@@ -109,7 +112,7 @@ def _energy_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     energy, root, whitened = _energy_terms(*primals)
     inverse_root = solve_lower(root, jnp.eye(len(root)))
     alpha = dot(whitened, inverse_root)
-    inverse = solve_triangular(root, inverse_root, lower=True, trans="T").T
+    inverse = solve(root, inverse_root, "T").T
     slope = (inverse - jnp.outer(alpha, alpha)) / 2
     return energy, jnp.sum(slope * tangents[0]) + dot(alpha, tangents[1])
 

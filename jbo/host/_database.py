@@ -17,7 +17,11 @@ from typing import Any
 
 VERSION = 3
 _APPLICATION = int.from_bytes(b"jbo ", "big")
-_TRY, _PATIENCE = 0.25, 120.0  # seconds; Ctrl-C is noticed between tries
+_TRY = 0.25  # seconds; Ctrl-C is noticed between tries
+_PATIENCE, _SHORT = (
+    120,
+    5,
+)  # before a warning: another may be compiling an ask, but no reader is slow
 
 TABLES = {  # docs/checkpoints.md says what they mean
     "study": "name TEXT PRIMARY KEY, value TEXT",
@@ -119,6 +123,9 @@ class Database:
             ]:
                 raise self.damaged(found[0][0])
             ((latest,),) = self._run(_LATEST).fetchall()
+            if latest < since:
+                cause = "An older copy has been written over the study's file: open it again"
+                raise FileNotFoundError(errno.ENOENT, cause, str(self.path))
             tables = {
                 table: self._run(f"SELECT * FROM {table} WHERE revision > ?", since).fetchall()
                 for table in (TABLES if latest != since else ())
@@ -152,7 +159,7 @@ class Database:
 
     def _run(self, statement: str, *values: Any) -> sqlite3.Cursor:
         """For as long as it takes: to give up on a busy file would lose a result."""
-        due = time.monotonic() + _PATIENCE
+        due = time.monotonic() + (_PATIENCE if statement == "BEGIN IMMEDIATE" else _SHORT)
         while True:
             try:
                 return self._connection.execute(statement, values)
@@ -161,7 +168,8 @@ class Database:
                     raise
             time.sleep(0.001)  # SQLite does not always wait before it says so
             if time.monotonic() > due:
-                warnings.warn(f"still waiting for whatever has {self.path} locked", stacklevel=1)
+                cause = "another's ask, or an SQL query whose rows have not all been fetched"
+                warnings.warn(f"waiting for {self.path}, which is locked by {cause}", stacklevel=1)
                 due += _PATIENCE
 
     @contextmanager

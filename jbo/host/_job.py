@@ -1,6 +1,7 @@
 """One trial, as a worker runs it. It needs neither the study nor its file, and computes no JAX."""
 
 import contextvars
+import copy
 import ctypes
 import dataclasses
 import math
@@ -8,10 +9,12 @@ import threading
 import traceback
 import uuid
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, wait
+from concurrent.futures import Executor, Future, wait
 from contextlib import closing
+from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from jbo.rows._outcome import Outcome, as_outcome
@@ -49,17 +52,8 @@ class Job:
         if self.seconds == math.inf:
             self._fill(run)
             return run
-        future: Future[None] = Future()
-
-        def work() -> None:
-            try:
-                future.set_result(self._fill(run))  # type: ignore[func-returns-value]
-            except BaseException as error:
-                future.set_exception(error)
-
-        thread = threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True)
+        future, thread = _started(self._fill, run)
         try:
-            thread.start()
             is_in_time = bool(wait([future], self.seconds).done)
             reports = None if run.reports is None else list(run.reports)
         finally:
@@ -87,11 +81,37 @@ class Job:
         run.reports = []
         with closing(outcome):
             while (given := attempt(next, outcome, _ENDED)) is not _ENDED:
-                last = as_outcome(given)
+                last = jax.tree.map(_copied, as_outcome(given))  # it may be filled in again
                 run.reports.append(last.replace(cost=np.ones(())) if last.cost is None else last)
                 if not self.goes_on(run.reports):
                     return
         run.has_returned = True
+
+
+class Threads(Executor):
+    """One for each call. Unlike a pool's, they do not hold up a process that Ctrl-C is ending."""
+
+    def submit(self, fn: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return _started(partial(fn, *args, **kwargs))[0]
+
+
+def _started(fn: Callable[..., Any], *args: Any) -> tuple[Future[Any], threading.Thread]:
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(fn(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True)
+    thread.start()
+    return future, thread
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf if isinstance(leaf, jax.Array) else copy.copy(leaf)
 
 
 def text_of(error: BaseException) -> str:

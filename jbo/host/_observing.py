@@ -4,7 +4,7 @@ import hashlib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from jbo.host._on_host import fetched
 from jbo.host._record import StudyRecord, placed, rows_told, status_of
 from jbo.host._trials import FINISHED, Holder, Source, TrialRecord, row_in
 from jbo.loop._observe import as_rows
+from jbo.rows._columns import COLUMNS
 from jbo.rows._rows import Status
 from jbo.rows._sheet import read_sheet
 from jbo.spaces._cells import Cells
@@ -37,7 +38,8 @@ def observed(
     """
     x, outcome, many, names, unfinished = read_sheet(x, fetched(outcome), record.like.schema)
     space, record = record.space, record.replace(like=record.like.replace(names=names))
-    points = read(space, fetched(with_indices(space, x, many=many, is_open=is_open)))
+    x = x if space.labelled else fetched(x)  # a label's index is known by being a JAX array
+    points = fetched(read(space, with_indices(space, x, many=many, is_open=is_open)))
     points, shape = as_rows(space, points)
     held = rows_told(outcome, record.like, shape, {})
     aux, shapes = read_aux(outcome.aux, record.aux_shapes, len(held["value"]) if many else None)
@@ -60,9 +62,11 @@ def observed(
         if strange := sorted(texts - set(map(describe, choice.choices))):
             cause = f"{name!r} has {', '.join(strange)}, which its choices lack"
             warnings.warn(f"{cause}: those rows lie outside the space", stacklevel=3)
-    known = _known(record, trials, is_met) if is_met and trials else {}
+    known = _known(record, trials, is_met, bool(shape)) if is_met and trials else {}
     record, first = record.replace(aux_shapes=shapes), len(record.trials)
     repeated = {row for row, own in known.items() if _repeats(record.trials[own], trials[row])}
+    for row in repeated:
+        record = _annotated(record, known[row], trials[row])
     for row in sorted(known.keys() - repeated):
         record = _filled_in(record, known[row], trials[row], row)
     if repeated:
@@ -80,7 +84,9 @@ def observed(
     return record, [*known.values(), *range(first, len(record.trials))]
 
 
-def _known(record: StudyRecord, rows: Sequence[TrialRecord], is_met: Met) -> dict[int, int]:
+def _known(
+    record: StudyRecord, rows: Sequence[TrialRecord], is_met: Met, is_table: bool
+) -> dict[int, int]:
     """The trial that each row has been before, if it has."""
     points = [row.source.point for row in rows if row.source]
     at: dict[str, list[int]] = {point: [] for point in points}
@@ -91,7 +97,8 @@ def _known(record: StudyRecord, rows: Sequence[TrialRecord], is_met: Met) -> dic
         known = _known_in_table(record, rows, [at[point] for point in points])
     else:
         replayed = (own for own in at[points[0]] if _is_replayed(record, own, rows[0], is_met))
-        known = dict(enumerate(islice(replayed, 1)))
+        awaited = (own for own in at[points[0]] if _awaits(record.trials[own], rows[0], is_table))
+        known = dict(enumerate(islice(chain(replayed, awaited), 1)))
     if not known and (
         twins := [
             own
@@ -104,6 +111,11 @@ def _known(record: StudyRecord, rows: Sequence[TrialRecord], is_met: Met) -> dic
         cause = f"the very point and result of trial {twins[0]} were added again, as a replicate"
         warnings.warn(f"{cause}. If it is none, withdraw it by correct(id, None)", stacklevel=4)
     return known
+
+
+def _awaits(trial: TrialRecord, row: TrialRecord, is_table: bool) -> bool:
+    """A point that is no table's row leaves a trial that was asked to its `tell`."""
+    return trial.status == Status.PENDING and bool(is_table or trial.source)
 
 
 def _is_replayed(record: StudyRecord, own: int, row: TrialRecord, is_met: Met) -> bool:
@@ -136,12 +148,14 @@ def _known_in_table(
                 taken.add(own)
         return known
 
-    known = matched(matched({}, _repeats), _follows)
+    known = matched({}, lambda trial, row: row.status != Status.PENDING and _repeats(trial, row))
+    known = matched(matched(known, _follows), _repeats)
     counts = Counter(_sheet_of(record.trials[own]) for own in known.values())
     sizes: Counter[int | None] = Counter()
     for some in record.trials.summaries(_sheet_sizes) if known else ():
         sizes.update(some)
     whole = {sheet for sheet, count in counts.items() if 2 * count > sizes[sheet]}
+    whole |= counts.keys() & {_SINGLE}  # or a table that once had one row
     sheets = set(counts) if 2 * len(known) > len(rows) else whole
     known = {row: own for row, own in known.items() if _sheet_of(record.trials[own]) in sheets}
     # The rest of a table that is known has been edited.
@@ -156,7 +170,8 @@ def _repeats(trial: TrialRecord, row: TrialRecord) -> bool:
     """As the trial was observed, or as it is now."""
     result = _result_of(row)
     if result is None:
-        return trial.status == row.status or bool(trial.source and trial.source.result is None)
+        was_blank = trial.source and trial.source.result is None
+        return bool(was_blank) or trial.status == row.status
     return result in (trial.source and trial.source.result, _result_of(trial))
 
 
@@ -166,6 +181,25 @@ def _follows(trial: TrialRecord, row: TrialRecord) -> bool:
         return trial.status == Status.PENDING
     old, new = trial.told["value"], row.told["value"]
     return _digest(np.where(np.isnan(old), np.nan, new).tolist()) == _digest(old.tolist())
+
+
+def _annotated(record: StudyRecord, own: int, row: TrialRecord) -> StudyRecord:
+    """With the other cells that it lacked; and if it is pending, in this user's hands."""
+    trial = record.trials[own]
+    if trial.status != row.status:
+        return record
+    if (
+        trial.status == Status.PENDING
+        and trial.source
+        and not (trial.holder and trial.holder.process)
+    ):
+        return record.with_trials(own, trial.replace(holder=row.holder))
+    aux = {k: v for k, v in trial.aux.items() if isinstance(v, str | int) or not np.isnan(v).all()}
+    untold = {k for k, v in trial.told.items() if k in COLUMNS and np.all(v == COLUMNS[k].untold)}
+    told = {name: cell for name, cell in trial.told.items() if name not in untold - {"value"}}
+    if row.aux.keys() <= aux.keys() and row.told.keys() <= told.keys():
+        return record
+    return record.with_trials(own, trial.replace(aux=row.aux | aux, told=row.told | told))
 
 
 def _filled_in(record: StudyRecord, own: int, row: TrialRecord, place: int) -> StudyRecord:
@@ -179,8 +213,7 @@ def _filled_in(record: StudyRecord, own: int, row: TrialRecord, place: int) -> S
         )
     record = record.refitting() if trial.status in FINISHED else record
     changes = {"status": row.status, "told": trial.told | row.told, "aux": trial.aux | row.aux}
-    source = trial.source and trial.source._replace(result=_result_of(row))
-    return record.with_trials(own, trial.replace(**changes, holder=None, source=source))
+    return record.with_trials(own, trial.replace(**changes, holder=None))
 
 
 def _by_point(rows: range, trials: Sequence[TrialRecord]) -> dict[str, list[int]]:

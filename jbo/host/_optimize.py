@@ -20,11 +20,11 @@ import numpy as np
 from jbo._core.checks import as_count, as_setting
 from jbo.host import _holding
 from jbo.host._asking import ExhaustedError, Trial, asked, handle_of
-from jbo.host._job import Catch, Job, Run, text_of
+from jbo.host._job import Catch, Job, Run, Threads, text_of
 from jbo.host._progress import progress_bar
 from jbo.host._record import StudyRecord
 from jbo.host._referee import Referee
-from jbo.host._reports import has_curves, is_plain, spent, top_of, usual_cost, whole_levels
+from jbo.host._reports import is_plain, spent, usual_cost, whole_levels
 from jbo.host._store import Store
 from jbo.host._study_result import summary_of
 from jbo.host._telling import ended, reported
@@ -92,8 +92,7 @@ def optimize(
 
     with ExitStack() as stack:
         if executor is None and workers > 1:
-            executor = futures.ThreadPoolExecutor(workers)
-            stack.callback(executor.shutdown, wait=False)
+            executor = Threads()
         if workers > 1:
             store.compiler.expect(workers - 1)
             stack.callback(store.compiler.expect, 0)
@@ -128,6 +127,8 @@ class _Call:
         if self.errors:
             for later in self.errors[1:]:
                 _logger.warning("%s", text_of(later))
+            if isinstance(self.errors[0], futures.BrokenExecutor):
+                self.errors[0].add_note("No result is lost. Optimize on a new executor to go on.")
             raise self.errors[0]
 
     @contextmanager
@@ -153,7 +154,7 @@ class _Call:
         done = futures.wait(self.flying, patience, futures.FIRST_COMPLETED).done
         for future in [future for future in self.flying if future in done]:
             with self._deferring():
-                if self._settle(trial := self.flying.pop(future), future) and follow(trial):
+                if (trial := self._settle(self.flying.pop(future), future)) and follow(trial):
                     self.is_over = True
 
     def _take(self) -> tuple[StudyRecord, Trial] | None:
@@ -189,7 +190,7 @@ class _Call:
 
     def _top(self, record: StudyRecord) -> Cells:
         """The level of a generator's trial, even in a study that has chosen levels so far."""
-        if not inspect.isgeneratorfunction(self.fn) or has_curves(record):
+        if not inspect.isgeneratorfunction(self.fn):
             return {}
         name, levels = whole_levels(record.space)
         return {name: levels[-1]} if is_plain(record) else {}
@@ -198,7 +199,8 @@ class _Call:
         trial = handle_of(record, row)
         if not inspect.isgeneratorfunction(self.fn):
             return trial
-        cells = record.trials[row].cells | top_of(record.space)  # it may have been queued with less
+        name, levels = whole_levels(record.space)
+        cells = record.trials[row].cells | {name: levels[-1]}  # it may have been queued with less
         return dataclasses.replace(trial, x=as_point(record.space, cells, record.tree))
 
     @property
@@ -221,13 +223,15 @@ class _Call:
 
     def _report(self, trial: Trial, outcomes: list[Outcome]) -> bool:
         with _noting(trial, outcomes[-1]), self.store.changing() as record:
+            if record.trials[trial.id].status == Status.CANCELLED:
+                return False
             level = whole_levels(record.space)[1][len(outcomes) - 1]
             self.store.commit(record := reported(record, trial.id, level, outcomes[-1]))
         is_pending = record.trials[trial.id].status == Status.PENDING
         return is_pending and self.limits.funds_left(record) > 0
 
-    def _settle(self, trial: Trial, future: futures.Future[Run]) -> bool:
-        """Record how it ended, and say whether the trial is over."""
+    def _settle(self, trial: Trial, future: futures.Future[Run]) -> Trial | None:
+        """Record how it ended. The trial as it is then, if it is over."""
         try:
             run = future.result()
         except Exception as error:
@@ -236,18 +240,21 @@ class _Call:
                 error.add_note(f"Trial {trial.id} is still pending.")
                 raise
             with self.store.changing() as record:
-                record = _holding.bereft(record, trial.id, text_of(error), runs_alone=is_broken)
+                if record.trials[trial.id].status == Status.PENDING:
+                    record = _holding.bereft(record, trial.id, text_of(error), runs_alone=is_broken)
                 self.store.commit(record)
             if is_broken and not self.errors:
-                error.add_note("No result is lost. Call optimize with a new executor to go on.")
                 raise
-            return record.trials[trial.id].status in FINISHED
+            return handle_of(record, trial.id) if record.trials[trial.id].error else None
         if run.error:
             _logger.warning("trial %d failed: %s", trial.id, run.error)
         given = run.outcome if run.reports is None else run.reports[-1:]
         with _noting(trial, given), self.store.changing() as record:
-            self.store.commit(_after(record, trial.id, run, self._is_live))
-        return True
+            if record.trials[trial.id].status == Status.CANCELLED:
+                _logger.warning("trial %d was cancelled, and gave %r", trial.id, given)
+                return None
+            self.store.commit(record := _after(record, trial.id, run, self._is_live))
+        return handle_of(record, trial.id)
 
     def _let_go(self) -> None:
         """Keep what has ended, and leave the rest pending for anyone."""
@@ -259,7 +266,7 @@ class _Call:
         def held_in(record: StudyRecord) -> list[int]:
             return [row for row in record.pending if record.trials[row].holder == self.holder]
 
-        with suppress(OSError):  # they are free to this process all the same, and then to all
+        with suppress(Exception):  # they are free to this process all the same, and then to all
             if held_in(self.store.record):
                 with self.store.changing() as record:
                     for row in held_in(record):

@@ -4,6 +4,7 @@ A file holds no code. What is the user's gets a stand-in, and is listed as lacki
 """
 
 import ast
+import contextlib
 import inspect
 import math
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from jbo.plugins._guess import Label
 from jbo.plugins._past import Past
 from jbo.spaces import Box, Pool, Table
 from jbo.spaces._choices import Choice
+from jbo.spaces._constraints import as_it_stands
 from jbo.spaces._labels import Labels, describe
 from jbo.spaces._mixture import Part
 from jbo.spaces._parameters import Parameter
@@ -51,6 +53,8 @@ def hints_for(space: Space, tree: Any, strategy: Any) -> dict[str, Any]:
     written = _settings.nodes("space/parameters", tree)
     return {
         "code": [path for path, node in nodes if _is_code(node)],
+        "rules": space.version,
+        "lists": [path for path, node in nodes if isinstance(node, list)],
         "objects": sorted({describe(label) for label in labels if not _is_plain(label)}),
         "order": {path: list(map(str, node)) for path, node in written if isinstance(node, dict)},
     }
@@ -73,16 +77,33 @@ def _is_plain(label: Any) -> bool:
 
 
 class Rebuilder:
-    def __init__(self, manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """An `earlier` space supplies the labels and constraints that the file still names."""
+
+    def __init__(
+        self, manifest: dict[str, Any], arrays: dict[str, np.ndarray], earlier: Space | None
+    ) -> None:
+        self._earlier = earlier
         self._texts, self._arrays = manifest["settings"], arrays
         self._code, self._order = manifest.get("code", ()), manifest.get("order", {})
         self._objects = sorted(manifest.get("objects", ()), key=len, reverse=True)
+        self._lists, self._rules = manifest.get("lists", ()), manifest.get("rules")
         self.lacking: list[str] = []
 
     def space(self) -> Space:
+        known = self._earlier.constraints if self._earlier else None
+        texts = {k: text for k, text in self._texts.items() if k.startswith("space/constraints")}
+        if texts.get("space/constraints", "None") == "None":
+            return self._unconstrained()
+        space = self._unconstrained()
+        if texts == dict(_settings.texts("space/constraints", known)):
+            with contextlib.suppress(Exception):  # it may not even suit the new parameters
+                if (own := as_it_stands(space.replace(constraints=known))).version == self._rules:
+                    return own
+        self.lacking.append("space/constraints")
+        return space
+
+    def _unconstrained(self) -> Space:
         kind, arrays = self._texts["space"], self._arrays
-        if self._texts.get("space/constraints", "None") != "None":
-            self.lacking.append("space/constraints")
         if kind == "Box":
             return Box(arrays["space/lower"], arrays["space/upper"])
         space = object.__new__({"Pool": Pool, "Table": Table}.get(kind, Space))
@@ -151,7 +172,7 @@ class Rebuilder:
             self.lacking.append(path)
         if not is_sequence:
             return parts
-        return list(parts.values()) if path.startswith("space") else tuple(parts.values())
+        return (list if path in self._lists else tuple)(parts.values())
 
     def _made(self, kind: type[Pytree], path: str) -> Any:
         def field(name: str) -> Any:
@@ -178,6 +199,9 @@ class Rebuilder:
             text = text.replace(label, f"_{number}")
         texts = {f"_{number}": label for number, label in enumerate(self._objects)}
 
+        choices = (self._earlier.labelled if self._earlier else {}).values()
+        known = {id(c): c for one in choices for c in one.choices if type(c) is not Named}.values()
+
         def value(node: Any) -> Any:
             if isinstance(node, ast.Call) and getattr(node.func, "id", "") in _CONTAINERS:
                 return _CONTAINERS[node.func.id](map(value, node.args))  # type: ignore[attr-defined]
@@ -188,6 +212,8 @@ class Rebuilder:
             try:
                 return ast.literal_eval(node)
             except ValueError:
+                if len(own := [c for c in known if describe(c) == texts.get(source)]) == 1:
+                    return own[0]
                 self.lacking.append(path)
                 return Named(texts.get(source, source))
 

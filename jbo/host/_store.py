@@ -1,6 +1,5 @@
 """Where a study's record is kept: in memory, for its threads to share, and perhaps in a file."""
 
-import os
 import threading
 import uuid
 from collections.abc import Iterator
@@ -31,7 +30,7 @@ class Copy(NamedTuple):
 
 class Store:
     def __init__(self, record: StudyRecord, file: StudyFile | None = None) -> None:
-        self._record, self._file, self._pid = record, file, os.getpid()
+        self._record, self._file = record, file
         self._original: Copy | None = None  # in another process, until it is known what that means
         self.mutex = threading.Condition()  # re-entrant
         self.compiler = Precompiler()
@@ -66,9 +65,9 @@ class Store:
     @property
     def record(self) -> StudyRecord:
         """With what other processes have done so far."""
-        if self._pid != os.getpid() or not (self._file or self._original):
+        if not (self._file or self._original):
             return self._record
-        with self.mutex, on_host():
+        with on_host(), self.mutex:
             if self._original and self._original.path and self._original.path.exists():
                 self._join(self._original)
             if self._file:

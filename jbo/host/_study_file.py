@@ -1,6 +1,7 @@
 """A study's checkpoint, which other processes may be changing too. Call it under `on_host`."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -72,6 +73,8 @@ class StudyFile:
 
     def _converted(self) -> Database:
         """The old file stays whole until the new one is. Release 0.2.0 takes the same lock."""
+        if not os.access(self.path, os.W_OK):
+            raise PermissionError(f"{self.path} is read-only")
         with locked(self.path):
             if not self._connected():
                 remove_leftovers(self.path)
@@ -79,6 +82,7 @@ class StudyFile:
                 _, tables = changes_to(Saved(None, manifest={"seed": manifest["seed"]}), record)
                 with temporary_for(self.path) as temporary:
                     Database.make(temporary, tables)
+                    shutil.copymode(self.path, temporary)
         with suppress(OSError):
             os.unlink(lock_path(self.path))  # whoever still waits for it will find the new file
         database = self._connected()

@@ -118,7 +118,8 @@ def rebuilt(
     path: Path, manifest: Manifest, arrays: Arrays, own: StudyRecord | None, parts: Collection[str]
 ) -> StudyRecord:
     """`own`, with the file's space, or its strategy, or both, as `parts` says."""
-    builder, known = Rebuilder(manifest, arrays), own.like if own else None
+    known = own.like if own else None
+    builder = Rebuilder(manifest, arrays, known.space if known else None)
     try:
         space = builder.space() if "space" in parts or not known else known.space
     except ValueError as error:

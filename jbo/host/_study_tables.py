@@ -122,6 +122,8 @@ def updated(path: Path, saved: Saved, revision: int, tables: Tables) -> Saved:
         if curve := curve | curves[row]:
             trials[row] = trial.replace(curve=tuple(curve[level] for level in sorted(curve)))
     record, points = record.replace(trials=old.written(trials)), dict(saved.points)
+    if len(record.trials) != max(len(old), max(trials, default=-1) + 1):
+        raise ValueError(f"{path} is damaged: some of its trials are missing")
 
     for name in filter(tables.get, _LISTS):
         found = {row: text and rows.point(json.loads(text)) for row, text in tables[name]}
@@ -137,6 +139,8 @@ def _changed_parts(saved: Saved, manifest: Manifest, tables: Tables) -> set[str]
     if not saved.revision:
         return set()
     texts = manifest["settings"].items() ^ saved.manifest["settings"].items()
+    if manifest["rules"] != saved.manifest["rules"]:
+        texts |= {("space/constraints", "")}
     return {_part_of(row[0]) for row in [*texts, *tables["arrays"]]} & {*PARTS}
 
 

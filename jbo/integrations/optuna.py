@@ -41,10 +41,10 @@ class Sampler(optuna.samplers.BaseSampler):
     """Optuna's trials, proposed by a jbo `strategy`. `seed=None` draws a fresh seed.
 
     The model is rebuilt from the storage for each trial, so any number of workers can share a
-    study. Running trials count as pending, failed ones are steered away from, unless Ctrl-C ended them,
-    and a pruned one counts with the value that it was heading for. Constraints are read from
+    study. Running trials count as pending, failed ones are steered away from unless Ctrl-C ended
+    them, and a pruned one counts with the value that it was heading for. Constraints are read from
     `trial.set_constraint`. A new parameter is first drawn uniformly. One that is suggested only
-    for some values of an earlier choice or integer becomes conditional on it.
+    for some values of another choice or integer becomes conditional on it.
     With a strategy from `jbo.pretrain`, the objective must suggest the space that it was made for.
 
     >>> import optuna

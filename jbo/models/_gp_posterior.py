@@ -7,7 +7,6 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from jbo._core.checks import float_dtype
 from jbo._core.dataset import Dataset
@@ -17,6 +16,7 @@ from jbo._core.linalg import (
     dot,
     row_scale,
     solve_lower,
+    solve_upper,
 )
 from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, static, take
@@ -151,7 +151,7 @@ class GPPosterior(Posterior, kw_only=True):
         else:
             drawn = _readings.of(lambda point: prior_draw(point[None])[0], self.x) + noise
         whitened = self.whitened - solve_lower(self.root, jnp.where(self.mask, drawn, 0))
-        correction = solve_triangular(self.root, whitened, lower=True, trans="T")
+        correction = solve_upper(self.root.T, whitened)
         return _Path(self.prior, draws, weights, self.x, correction, self.width)
 
     def rounding_scale(self, x: Array) -> Array:
@@ -159,7 +159,7 @@ class GPPosterior(Posterior, kw_only=True):
 
     def mean_at_data(self, x: Array) -> Array:
         """`mean + (K - noise) K⁻¹ (y - mean)`, with no kernel to evaluate."""
-        alpha = solve_triangular(self.root, self.whitened, lower=True, trans="T")
+        alpha = solve_upper(self.root.T, self.whitened)
         shift = dot(self.root, self.whitened) - self.noise * alpha
         return self.prior.mean_at(x) + (shift if self.width == 1 else shift[:: self.width])
 

@@ -13,14 +13,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from jbo._core import control, statistics
 from jbo._core.checks import check_size, float_dtype
 from jbo._core.coordinates import Coordinates
 from jbo._core.dataset import Dataset
 from jbo._core.learned import Defaults, Hyperparameter, Learned, with_defaults
-from jbo._core.linalg import dot, qr, solve_lower
+from jbo._core.linalg import dot, qr, solve_lower, solve_upper
 from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, as_pytree
 from jbo._core.special import LOG_SQRT_2PI, nan_unless
@@ -203,7 +202,7 @@ class LinearPosterior(Posterior, kw_only=True):
     @property
     @unchecked
     def weight_mean(self) -> Array:
-        return self.prior_mean + self._on_features(solve_triangular(self.root, self.target))
+        return self.prior_mean + self._on_features(solve_upper(self.root, self.target))
 
     @property
     @unchecked
@@ -236,7 +235,7 @@ class LinearPosterior(Posterior, kw_only=True):
     def moments(self, x: Array) -> tuple[Array, Array]:
         prior_mean, rows = self.design(x)
         if self.inverse is None:
-            v = solve_triangular(self.root, self.target)
+            v = solve_upper(self.root, self.target)
         else:
             v = dot(self.target, self.inverse)
         return prior_mean + dot(rows, v), jnp.sum(self._whiten(rows) ** 2, axis=0)
@@ -278,7 +277,7 @@ class LinearPosterior(Posterior, kw_only=True):
 
     def draw(self, key: Array) -> "_Plane":
         noise = jax.random.normal(key, self.target.shape)
-        return _Plane(self, solve_triangular(self.root, self.target + noise))
+        return _Plane(self, solve_upper(self.root, self.target + noise))
 
     def sample_at(self, x: Array, key: Array, num_samples: int) -> Array:
         return jax.vmap(lambda key: self.draw(key)(x))(jax.random.split(key, num_samples))

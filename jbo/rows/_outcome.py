@@ -28,7 +28,8 @@ class Outcome(Pytree):
     missing or not finite is unknown.
 
     `cost` is what the evaluation took, in any unit. If `None` or NaN, it is the level of the
-    space's `Fidelity`, or else 1. Once costs are told, points are chosen by their value for cost.
+    space's `Fidelity`, or else 1, at the rate of any that were told. Once costs are told, points
+    are chosen by their value for cost.
 
     >>> outcome = jbo.Outcome(0.3, constraints=[-1.0], aux={"epochs": 12})
     """

@@ -59,7 +59,7 @@ def _exported(x: Any, outcome: Outcome, schema: Schema) -> dict[str, Any]:
         is_own = name not in space.names or prefixed(name) in headings
         return (f"trial.{name}" in headings) if name in taken else (name in headings and is_own)
 
-    if limits and all(name in headings for name in limits) and not hasattr(outcome.value, "keys"):
+    if limits and all(name in headings for name in limits) and outcome.value is not x:
         found["constraints"] = np.stack([as_numbers(x[k], repr(k)) for k in limits], -1)
     for name in COLUMNS.keys() - {"value", "constraints", "aux"}:
         entries = [f"{name}_{i}" for i in range(schema.objectives)]

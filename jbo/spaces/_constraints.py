@@ -151,8 +151,9 @@ def find_anchors(
         moved = jnp.clip(1 - jnp.abs(1 - jnp.abs(moved)), 0, 1)  # reflected at the faces
         moved = shaped(jnp.where(is_pinned(points) & (rounds % 2 == 0), points, moved))
         there = breach(moved)
-        points = jnp.where((there <= level)[:, None], moved, points)
-        breaches = jnp.where(there <= level, there, breaches)
+        is_taken = there <= jnp.where(breaches <= 0, 0, level)  # what is allowed stays so
+        points = jnp.where(is_taken[:, None], moved, points)
+        breaches = jnp.where(is_taken, there, breaches)
         return points, breaches, rounds + 1, calm + (level <= 0)
 
     def is_unfinished(carry: tuple[Array, ...]) -> Array:

@@ -199,7 +199,8 @@ def _on_faces(uniform: Array, zero: Array, key: Array) -> Array:
 def _slack(limits: Limits, points: Array) -> Array:
     """For each constraint that is nothing but rounding all over `points`, room for that."""
     plain, eps = limits.replace(mixtures=[]), jnp.finfo(points.dtype).eps
-    room = jnp.max(rounding_of(limits.space, plain.excess, points, True, 32 * eps), axis=0)
+    parts = np.isin(np.arange(limits.space.dim), _parts_of(limits))
+    room = jnp.median(rounding_of(limits.space, plain.excess, points, parts, 32 * eps), axis=0)
     return room * (jnp.abs(limits.excess(points)) <= room / 2).all(axis=0)
 
 

@@ -110,7 +110,7 @@ def test_masked_rows_stay_within_a_kernels_domain():
         return jbo.log_evidence(model, data)
 
     masked = slope(2.0, jbo.Dataset(x, y, mask=y > 0))
-    assert masked == pytest.approx(slope(2.0, jbo.Dataset(x[1:], y[1:])), rel=1e-4)
+    assert masked == pytest.approx(slope(2.0, jbo.Dataset(x[1:], y[1:])).item(), rel=1e-4)
 
 
 def test_a_large_integer_in_aux_comes_back(tmp_path):

@@ -20,7 +20,7 @@ from jbo._core.threads import one_blas_thread
 from jbo.spaces import Box, Categorical
 
 
-def python(code, seconds=600):
+def python(code, seconds=240):
     code = f"import jax, jax.numpy as jnp, numpy as np, jbo\n{code}"
     done = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, timeout=seconds
@@ -56,7 +56,8 @@ def test_labels_that_print_alike_come_back_from_the_queue(tmp_path):
 
 @pytest.mark.slow
 def test_ctrl_c_while_the_compiler_finishes_is_an_ordinary_exit():
-    code = "import time, jbo; s = jbo.Study(jbo.spaces.Box([0] * 3, [1] * 3)); s.ask(); time.sleep({}); print()"
+    code = "import time, jbo; s = jbo.Study(jbo.spaces.Box([0] * 3, [1] * 3)); s.ask()"
+    code += "; time.sleep({}); print()"
     for pause in (1.0, 2.0):
         child = subprocess.Popen(
             [sys.executable, "-uc", code.format(pause)], stdout=subprocess.PIPE

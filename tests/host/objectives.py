@@ -28,5 +28,7 @@ def fatal(folder, x):
 
 
 def training(x):
+    logs = {"size": 2 * x["t"]}
     for epoch in range(1, x["epoch"] + 1):
-        yield {"loss": x["t"] + 1 / epoch, "size": 2 * x["t"]}
+        logs["loss"] = x["t"] + 1 / epoch
+        yield logs

@@ -178,6 +178,7 @@ class Notebook:
 @pytest.mark.quick_for("^0$")
 @pytest.mark.filterwarnings("ignore:.*(outside the new space|is not used)")
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.filterwarnings("ignore:.*which its choices lack")
 def test_any_sequence_of_changes_to_a_study(tmp_path, seed):
     notebook = Notebook(tmp_path / "study", rng := np.random.default_rng(seed))
     odds = {"ask": 9, "tell": 8, "observe": 3, "correct": 3, "enqueue": 4, "exclude": 1}

@@ -33,7 +33,7 @@ def train(x):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_trials_stop_as_a_plain_reading_of_the_rule_says(sign):
     rng = np.random.default_rng(0)
-    curves = rng.normal(size=(60, 1)) + rng.normal(size=(60, 9))
+    curves = rng.normal(size=(60, 1)) + rng.normal(size=(60, 9)) + 3 / np.arange(1, 10)
     study, reached = study_of(maximize=sign < 0), []
     for curve in curves:
         expected = 9

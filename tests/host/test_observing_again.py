@@ -100,3 +100,16 @@ def test_equal_rows_of_a_pool_go_in_turn():
     with known(2):
         study.observe(rows[[0, 3, 0]], [1, 2, 3])
     assert [trial.index for trial in study.trials] == [0, 3, 1]
+
+
+def test_a_rerun_fills_in_one_row_and_later_cells_and_runs_the_blank_ones(script):
+    script().observe(sheet := SHEET.assign(gain=[0, 0, None, None]))
+    script().observe(SHEET[3:])
+    with known(4):
+        (study := script()).observe(sheet)
+    study.optimize(lambda x: 9.0, budget=4)
+    with known(2):
+        study.observe(SHEET[:2], jbo.Outcome([0, 0], cost=[2, 3], aux={"note": ["a", "b"]}))
+    history = script().result().history
+    assert gains(study) == [0, 0, 9, 5]
+    assert (history.cost[:2].tolist(), history.aux["note"][1]) == ([2, 3], "b")

@@ -88,6 +88,7 @@ def files_of_at_most(size):
 def test_a_call_that_cannot_save_changes_nothing(path, room):
     study, long = plain(path), {"note": "n" * 20_000}
     first, second = study.ask(), study.ask()
+    copy.copy(study).ask_batch(60)  # to compile, since JAX's cache is on that disk too
     calls = [
         lambda: study.tell(first, jbo.Outcome(1.0, aux=long)),
         lambda: study.observe(POINT, jbo.Outcome(3.0, aux=long)),
@@ -212,7 +213,7 @@ def test_a_kill_during_a_conversion_loses_nothing(tmp_path, moment):
 
 EVERY_KIND = {
     "z/y": Real(0, 1, step=0.25),
-    "layer": {"w": Real(-1, 1, shape=(2,)), "more": [Integer(1, 9, log=True)]},
+    "layer": {"w": Real(-1, 1, shape=(2,)), "more": [Integer(1, 9, log=True), (Real(0, 1),)]},
     "kind": Categorical(["a", None, (1, 2), {"b": [1.5]}, np.inf, "it's"]),
     "size": Discrete([1, 2.5], when={"kind": ["a", None]}),
     "share": Fidelity(0.1, 1.0),
@@ -328,3 +329,28 @@ def test_a_forked_copy_refuses(path):
         finally:
             os._exit(2)
     assert (os.waitpid(child, 0)[1], study.ask().id) == (0, 0)
+
+
+def test_another_opening_keeps_its_code_through_a_change(path):
+    def space(upper, limit):
+        parameters = {"t": Real(0, upper), "f": Categorical([np.sin, np.cos])}
+        return Constrained(parameters, lambda x: x["t"] - limit)
+
+    worker, steering = (plain(path, space(1, 1.5)) for _ in range(2))
+    trial = worker.ask()
+    steering.change(space(2, 1.5))
+    worker.tell(trial, 1.0)
+    assert 1 < max(trial.x["t"] for trial in worker.ask_batch(16)) <= 1.5
+    steering.change(space(2, 1.25))
+    with pytest.raises(RuntimeError, match="space/constraints"):
+        worker.ask()
+
+
+def test_a_backup_that_is_written_over_an_open_study_is_not_spoilt(path, tmp_path):
+    (study := plain(path)).ask()
+    shutil.copy(path, tmp_path / "backup")
+    study.ask()
+    shutil.copy(tmp_path / "backup", path)
+    with pytest.raises(FileNotFoundError, match="older copy"):
+        study.ask()
+    assert len(plain(path).trials) == 1

@@ -195,3 +195,13 @@ def test_a_worker_stops_a_run_where_the_study_would(make):
 def test_bad_options_are_named(options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         plain().optimize(objectives.identity, budget=1, **options)
+
+
+def test_a_callback_sees_the_result_and_a_cancelled_trial_is_dropped():
+    study, seen = plain(queue=[0.1, 0.2]), []
+
+    def fn(x):
+        return study.cancel(0) or 9.0 if x["t"] == 0.1 else x["t"]
+
+    study.optimize(fn, budget=1, callback=lambda _, trial: seen.append(trial.value))
+    assert seen == [0.2]

@@ -185,7 +185,12 @@ def test_id_minus_one_is_ignored():
         (lambda: jbo.tell(simple(num_constraints=1), [0], [1.0]), "no constraints"),
         (lambda: jbo.tell(simple(), [0], jbo.Outcome([1], aux=[2])), "aux_like"),
         (lambda: jbo.init(BOX, key=0, capacity=4), "key must be"),
-        (lambda: fresh(capacity=10**6), "over the limit.*BayesianLinear"),
+        (
+            lambda: fresh(
+                capacity=10**6, strategy=jbo.BayesOpt(model=jbo.models.GaussianProcess())
+            ),
+            "over the limit.*BayesianLinear",
+        ),
         (lambda: simple(capacity=10**10), "over the limit"),
         (lambda: fresh(maximize=(True, False)), "maximize"),
         (lambda: fresh(strategy=jbo.BayesOpt), "strategy must be an instance"),

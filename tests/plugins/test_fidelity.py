@@ -53,8 +53,10 @@ def test_the_best_is_at_the_highest_level_reached_and_a_recommendation_at_the_up
     state = jbo.observe(state, x, jbo.Outcome([-9, 2, 1, np.nan], cost=[np.nan, 7, np.nan, 3]))
     found = jbo.result(state)
     assert (found.value, found.x["level"]) == (1, 5)
-    assert found.history.cost.tolist() == [1, 7, 5, 3, 0, 0, 0, 0]
-    assert found.history.to_pandas().cost.tolist() == [1, 7, 5, 3]
+    assert found.history.cost.tolist() == pytest.approx(
+        [0.4, 7, 2, 3, 0, 0, 0, 0]
+    )  # 10 for 25 levels
+    assert found.history.to_pandas().cost.tolist() == pytest.approx([0.4, 7, 2, 3])
     assert jbo.recommend(state)["level"] == 20
 
 
@@ -117,7 +119,7 @@ def test_costs_are_checked_and_saved(tmp_path):
     state = jbo.observe(jbo.observe(blank, [0.2], 1.0), [0.5], jbo.Outcome(1.0, cost=2.5))
     jbo.save(tmp_path / "state", state)
     loaded = jbo.load(tmp_path / "state", like=blank)
-    assert jbo.result(loaded).history.cost.tolist() == [1, 2.5, 0, 0]
+    assert jbo.result(loaded).history.cost.tolist() == [2.5, 2.5, 0, 0]
 
 
 def test_a_fidelity_is_checked_and_can_be_copied():

@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
-from jax.scipy.linalg import solve_triangular
 
 from jbo._core.modes import unchecked
 
@@ -41,7 +40,8 @@ def _in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
 # These two have no derivatives of their own.
 cholesky_of = _in_turn(partial(lax.linalg.cholesky, symmetrize_input=False))
 qr_of = _in_turn(lambda matrix: tuple(jnp.linalg.qr(matrix)))
-_SOLVERS = {way: _in_turn(partial(solve_triangular, lower=True, trans=way)) for way in "NT"}
+_solve = partial(lax.linalg.triangular_solve, left_side=True, lower=True)
+_SOLVERS = {way: _in_turn(partial(_solve, transpose_a=way == "T")) for way in "NT"}
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))

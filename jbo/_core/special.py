@@ -1,7 +1,7 @@
 """Functions whose gradients stay finite: Gaussian tails in log space, roots and maxima."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,14 @@ from jax import Array, lax
 
 LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 _TAIL = 4.0  # beyond this many deviations, a continued fraction replaces erfc
+
+
+def _fraction(depth: int) -> tuple[list[float], list[float]]:
+    """The coefficients of its numerator and its denominator, highest first."""
+    above = below = np.ones(1)
+    for k in range(depth, 1, -1):
+        above, below = below, np.polyadd(below, np.append(k * above, 0))
+    return above.tolist(), below.tolist()
 
 
 def _tail_terms(z: Array) -> tuple[Array, Array]:
@@ -21,18 +29,20 @@ def _tail_terms(z: Array) -> tuple[Array, Array]:
     t = jnp.maximum(-z, _TAIL)
     depth = 32 if z.dtype == jnp.float64 else 8
     # The fraction as a ratio of two polynomials in 1/t², so that it costs one division.
-    above, below, inverse_square = jnp.ones_like(t), jnp.ones_like(t), 1 / t**2
-    for k in range(depth, 1, -1):
-        above, below = below, below + k * inverse_square * above
+    inverse_square = 1 / (square := t**2)
+    above, below = (
+        reduce(lambda total, term: total * inverse_square + term, terms)
+        for terms in _fraction(depth)
+    )
     c = above / (below * t)
     near = jnp.maximum(z, -_TAIL)
     cdf = lax.erfc(-near / math.sqrt(2)) / 2
     gain = jnp.exp(-(near**2) / 2 - LOG_SQRT_2PI) + near * cdf
-    in_tail = z < -_TAIL
-    log_pdf = jnp.where(in_tail, -(t**2) / 2 - LOG_SQRT_2PI, 0)
+    in_tail, ratio = z < -_TAIL, 1 / (t + c)
+    log_pdf = jnp.where(in_tail, square / -2 - LOG_SQRT_2PI, 0)
     return (
-        log_pdf + jnp.log(jnp.where(in_tail, 1 / (t + c), cdf)),
-        log_pdf + jnp.log(jnp.where(in_tail, c / (t + c), gain)),
+        log_pdf + jnp.log(jnp.where(in_tail, ratio, cdf)),
+        log_pdf + jnp.log(jnp.where(in_tail, c * ratio, gain)),
     )
 
 
@@ -82,7 +92,7 @@ def positive(value: Array) -> Array:
 
 def safe_sqrt(value: Array) -> Array:
     """The square root, with a gradient of zero at zero."""
-    return jnp.where(value <= 0, 0, jnp.sqrt(jnp.where(value <= 0, 1, value)))
+    return jnp.where(is_flat := value <= 0, 0, jnp.sqrt(jnp.where(is_flat, 1, value)))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))

@@ -16,7 +16,7 @@ def extremes(values: Array, mask: Array) -> tuple[Array, Array]:
     """The least and the greatest; zeros if there are no rows."""
     where = _rows(mask, values)
     low, high = (greatest(jnp.where(where, signed, -jnp.inf)) for signed in (-values, values))
-    return jnp.where(mask.any(), -low, 0), jnp.where(mask.any(), high, 0)
+    return jnp.where(has_rows := mask.any(), -low, 0), jnp.where(has_rows, high, 0)
 
 
 def mean(values: Array, mask: Array) -> Array:

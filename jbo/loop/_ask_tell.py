@@ -131,7 +131,7 @@ def propose(state: State, count: int, sizes: Sizes, order: Order) -> tuple[State
     if proposal.points.shape != (count, state.space.dim):
         name, shape = type(state.strategy).__name__, (count, state.space.dim)
         raise ValueError(f"{name} proposed points of shape {proposal.points.shape}, not {shape}")
-    state = state.flagged(Fault.NOTHING_FEASIBLE, jnp.logical_not(region.has_points))
+    state = state.flagged(Fault.NOTHING_FEASIBLE, region.has_points ^ True)
     state = state.flagged(Fault.BAD_PROPOSAL, ~((proposal.points >= 0) & (proposal.points <= 1)))
     state = state.flagged(Fault.BROKEN_MODEL | Fault.UNREPORTED, jnp.logical_not(proposal.ok))
     spare_key = jax.random.fold_in(context.key, 2**31 - 1)  # far from any that a strategy derives

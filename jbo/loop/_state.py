@@ -90,7 +90,10 @@ class State(Pytree, kw_only=True):
         return jax.lax.optimization_barrier(jnp.asarray(np.where(self.maximize, 1.0, -1.0)))
 
     def flagged(self, fault: int, happened: Any) -> Self:
-        return self.replace(faults=self.faults | (jnp.any(happened) * np.int32(fault)))
+        if isinstance(happened, bool | np.bool_) and not happened:
+            return self
+        happened = jnp.any(happened) if jnp.ndim(happened) else happened
+        return self.replace(faults=self.faults | (happened * np.int32(fault)))
 
     def __repr__(self) -> str:
         return f"State({self.num_trials} of {self.capacity} trials, {type(self.strategy).__name__})"

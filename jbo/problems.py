@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jbo._core.checks import as_count, as_key, as_points
 from jbo._core.compilation import jit
@@ -53,7 +53,7 @@ class Problem(Pytree):
         value = self._function(jnp.asarray(as_points(x, self.space.dim)))
         # Rounding, or a minimum that was estimated, must not make a regret negative.
         least = self.minimum + abs(self.minimum) * (2**-23 * (value.dtype != np.float64))
-        return lax.select(value < least, jnp.full_like(value, least), value)
+        return jnp.maximum(value, least)
 
 
 def _problem(

@@ -36,8 +36,8 @@ def _tail_terms(z: Array) -> tuple[Array, Array]:
     )
     c = above / (below * t)
     near = jnp.maximum(z, -_TAIL)
-    cdf = lax.erfc(-near / math.sqrt(2)) / 2
-    gain = jnp.exp(-(near**2) / 2 - LOG_SQRT_2PI) + near * cdf
+    cdf = lax.erfc(near / -math.sqrt(2)) / 2
+    gain = jnp.exp(near**2 / -2 - LOG_SQRT_2PI) + near * cdf
     in_tail, ratio = z < -_TAIL, 1 / (t + c)
     log_pdf = jnp.where(in_tail, square / -2 - LOG_SQRT_2PI, 0)
     return (

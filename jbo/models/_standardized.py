@@ -102,5 +102,6 @@ def _best_evidence(phi: Array, data: Dataset) -> tuple[Array, Array]:
         doubt = (jnp.log(ratio / 20) / 10) ** 2  # a weak hyperprior, for data too few to choose
         return -(count * jnp.log(noise) + jnp.sum(jnp.log(stretch)) + doubt) / 2, ratio * noise
 
-    evidence, variance = jax.vmap(profile)(jnp.logspace(-2, 12, 57))
+    top = 24 if y.dtype == jnp.float64 else 12  # as far as the precision can tell columns apart
+    evidence, variance = jax.vmap(profile)(jnp.logspace(-2, top, 4 * top + 9))
     return evidence.max(), variance[jnp.argmax(evidence)] * (y_size / phi_size) ** 2

@@ -140,3 +140,12 @@ def test_a_draws_minimum_is_not_beaten():
 
     ends = jax.lax.scan(step, jax.random.uniform(KEY, (1000, 10)), length=300)[0]
     assert uncut(ends).min() > problem.minimum - 1e-3
+
+
+def test_a_curve_on_a_large_offset_is_kept_in_float64():
+    t, noise = np.linspace(0, 20, 41), 0.1 * np.random.default_rng(0).normal(size=41)
+    x, y = np.vander(1e7 + t, 3), 0.1 * (t - 10) ** 2
+    with jax.enable_x64():
+        data = jbo.Dataset(x, y + noise)
+        posterior = jbo.condition(jbo.fit(jbo.models.BayesianLinear(), data).prior, data)
+        assert np.abs(jbo.predict(posterior, x).mean - y).max() < 0.1

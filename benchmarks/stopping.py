@@ -15,6 +15,7 @@ PROBLEMS = {
     "Branin": (lambda _: problems.branin(), 0.0),
     "Branin, noise of 2": (lambda _: problems.branin(), 2.0),
     "Levy-4": (lambda _: problems.levy(4), 0.0),
+    "Rastrigin-2": (lambda _: problems.rastrigin(2), 0.0),
     "Hartmann-6": (lambda _: problems.hartmann6(), 0.0),
 }
 

@@ -40,8 +40,9 @@ def regret_bound(state: State) -> Any:
 
     It is `max (μ + √β σ)` over the space, less `μ - √β σ` at that point, taken back through the
     warp, with `β = 2 log(d t² π² / 0.6)` after t results. Optuna's terminator has a fifth of
-    this β, which held much less often. It is infinite while nothing is feasible. It is only as good
-    as the model: docs/benchmarks.md says how often it holds.
+    this β, which held much less often. With the default model, it is at least what a plain one
+    allows for a basin that has not been seen. It is infinite while nothing is feasible.
+    docs/benchmarks.md says how often it holds.
 
     >>> space = jbo.spaces.Box([-1], [2])
     >>> found = jbo.minimize(lambda x: x @ x, space, key=jax.random.key(0), budget=20)

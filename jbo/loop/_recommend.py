@@ -12,15 +12,18 @@ from jbo._core.checks import is_concrete
 from jbo._core.compilation import program
 from jbo._core.modes import with_blanks
 from jbo._core.pytree import Pytree, take
-from jbo.learning import Models
+from jbo.learning import Learner, Models
 from jbo.loop._context import region_of
 from jbo.loop._state import Fault, State, check_state, raise_errors
 from jbo.loop._surrogate import refitted
 from jbo.maximizers import MultiStart, Search, best_listed, best_point
+from jbo.models import GaussianProcess
 from jbo.rows._rows import blanked
 from jbo.spaces._limits import Request, fixing
+from jbo.warps import Standardize
 
 _RISK = 0.1
+_FURTHER, _KNOWN = 3.0, 0.2  # the second is a share of the values' deviation
 
 
 @with_blanks
@@ -65,14 +68,15 @@ def _readings(state: State) -> tuple[Array, Array]:
 
 
 class _Bound(Pytree):
-    """`mean + reach · std`, at the model's inputs."""
+    """`mean + reach · std`, at the model's inputs. Only the `std` over `known` counts."""
 
     models: Models
     reach: Any = 0.0
+    known: Any = 0.0
 
     def __call__(self, inputs: Array) -> Array:
         mean, std = self.models["objective"].predict(inputs)
-        return mean[0, :, 0] + self.reach * std[:, 0]
+        return mean[0, :, 0] + self.reach * jnp.maximum(std[:, 0] - self.known, 0)
 
 
 @program()
@@ -124,7 +128,24 @@ def regret_bound_of(state: State, models: Models) -> Array:
     _, there, _ = _best_of_all(state, _Bound(models, reach), None, _RISK / 2)
     upper = jnp.max(_Bound(models, reach)(jnp.vstack([here, there])))
     bound = jnp.abs(model.unwarp(upper) - model.unwarp(_Bound(models, -reach)(here)[0]))
+    if models.learner.model is None:
+        bound = jnp.maximum(bound, _room_elsewhere(state, models, here, reach))
     return jnp.where(found, bound, jnp.inf)
+
+
+def _room_elsewhere(state: State, default: Models, here: Array, reach: Array) -> Array:
+    """What a basin that has not been seen may gain on `here`.
+
+    The default's warp and dome rule one out, and its variance is fitted to the basin that was
+    found. So this asks a plain model, with a longer reach wherever that knows little.
+    """
+    learner = Learner(model=GaussianProcess(mean=None), warp=Standardize())
+    models = learner.converged(default.observations)
+    model, upper = models["objective"], _Bound(models, _FURTHER * reach, _KNOWN)
+    there = _best_of_all(state, upper, None, _RISK / 2)[1]
+    top, own = upper(there)[0], _Bound(models)(here)[0]
+    is_open = (top > own) & (model.predict(there)[1][0, 0] > _KNOWN)
+    return is_open * jnp.abs(model.unwarp(top) - model.unwarp(own))
 
 
 def _best_of_all(

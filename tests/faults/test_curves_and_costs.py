@@ -174,3 +174,16 @@ def test_a_batch_does_not_pile_up_on_a_known_optimum():
             study.tell(trial, np.sum((trial.x - 0.3) ** 2))
     assert np.median(pdist([trial.x for trial in batch])) > 0.05
     assert study.result().value < 1e-4
+
+
+@pytest.mark.slow
+def test_the_regret_bound_allows_for_a_basin_that_has_not_been_seen():
+    problem = jbo.problems.hartmann6()
+
+    def bound_and_regret(seed):
+        state = jbo.minimize(problem, problem.space, key=jax.random.key(seed), budget=80).state
+        return jbo.analysis.regret_bound(state), problem(jbo.recommend(state)) - problem.minimum
+
+    bound, regret = jbo.sweep(bound_and_regret, range(100, 132))
+    assert np.sum(regret > 0.1) > 3, "some runs are in the second basin"
+    assert np.mean(bound >= regret) >= 0.9

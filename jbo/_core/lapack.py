@@ -14,10 +14,14 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jbo._core.modes import unchecked
+from jbo._core.pytree import take
 
 
-def _in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Under `vmap` on a CPU, it takes one of its first argument's matrices at a time."""
+def _in_turn(function: Callable[..., Any], in_place: bool = True) -> Callable[..., Any]:
+    """Under `vmap` on a CPU, it takes one of its first argument's matrices at a time.
+
+    An answer that is shaped like the last argument can be written `in_place` of it.
+    """
     custom = jax.custom_batching.custom_vmap(lambda *args: function(*args))
 
     @custom.def_vmap
@@ -25,13 +29,22 @@ def _in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
         together = jax.vmap(function, [0 if is_batched else None for is_batched in batched])
 
         def apart(*args: Array) -> Any:
-            rows = {i: arg for i, arg in enumerate(args) if batched[i]}
-            return lax.map(lambda row: custom(*(dict(enumerate(args)) | row).values()), rows)
+            def one(i: Array, last: Array) -> Any:
+                parts = zip([*args[:-1], last], [*batched[:-1], True], strict=True)
+                return custom(*(take(arg, i) if is_batched else arg for arg, is_batched in parts))
+
+            def overwritten(i: Array, last: Array) -> Array:
+                return lax.dynamic_update_index_in_dim(last, one(i, last), i, 0)
+
+            last = args[-1] if batched[-1] else lax.broadcast(args[-1], (size,))
+            if in_place:
+                return lax.fori_loop(0, size, overwritten, last)
+            return lax.map(lambda i: one(i, last), jnp.arange(size))
 
         if batched[0]:
             found = lax.platform_dependent(*args, cpu=apart, default=together)
         else:
-            found = _in_turn(together)(*args)  # an outer `vmap` may yet have many matrices
+            found = _in_turn(together, False)(*args)  # an outer `vmap` may yet have many matrices
         return found, jax.tree.map(lambda _: True, found)
 
     return custom
@@ -39,7 +52,7 @@ def _in_turn(function: Callable[..., Any]) -> Callable[..., Any]:
 
 # These two have no derivatives of their own.
 cholesky_of = _in_turn(partial(lax.linalg.cholesky, symmetrize_input=False))
-qr_of = _in_turn(lambda matrix: tuple(jnp.linalg.qr(matrix)))
+qr_of = _in_turn(lambda matrix: tuple(jnp.linalg.qr(matrix)), False)
 _solve = partial(lax.linalg.triangular_solve, left_side=True, lower=True)
 _SOLVERS = {way: _in_turn(partial(_solve, transpose_a=way == "T")) for way in "NT"}
 

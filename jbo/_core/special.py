@@ -2,6 +2,7 @@
 
 import math
 from functools import partial, reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 _TAIL = 4.0  # beyond this many deviations, a continued fraction replaces erfc
 
 
-def _fraction(depth: int) -> tuple[list[float], list[float]]:
+def _fraction(depth: int) -> tuple[list[Any], list[Any]]:
     """The coefficients of its numerator and its denominator, highest first."""
     above = below = np.ones(1)
     for k in range(depth, 1, -1):

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from jbo.host._processes import Process
 from jbo.host._queue import is_excluded
 from jbo.host._record import StudyRecord
-from jbo.host._telling import ended
+from jbo.host._telling import failed
 from jbo.host._trials import Holder
 
 _AT_WORK: set[Holder] = set()  # in this process
@@ -61,8 +59,3 @@ def bereft(record: StudyRecord, row: int, cause: str, *, runs_alone: bool = Fals
     deaths = record.trials[row].deaths + 1
     record = with_holder(record, row, None, deaths=deaths, runs_alone=runs_alone)
     return record if deaths < 2 else failed(record, row, f"its worker died twice: {cause}")
-
-
-def failed(record: StudyRecord, row: int, error: str) -> StudyRecord:
-    record = ended(record, row, np.full(len(record.like.maximize), np.nan))
-    return with_holder(record, row, None, error=error)

@@ -7,7 +7,6 @@ import dataclasses
 import inspect
 import logging
 import math
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent import futures
@@ -15,19 +14,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from jbo._core.checks import as_count, as_setting
+from jbo._core.checks import as_count
 from jbo.host import _holding
 from jbo.host._asking import ExhaustedError, Trial, asked, handle_of
+from jbo.host._budgets import Limits
 from jbo.host._job import Catch, Job, Run, Threads, text_of
 from jbo.host._progress import progress_bar
 from jbo.host._record import StudyRecord
 from jbo.host._referee import Referee
-from jbo.host._reports import is_plain, spent, usual_cost, whole_levels
+from jbo.host._reports import is_plain, whole_levels
 from jbo.host._store import Store
 from jbo.host._study_result import summary_of
-from jbo.host._telling import ended, reported
+from jbo.host._telling import after_run, reported
 from jbo.host._trials import FINISHED, Holder
 from jbo.rows._outcome import Outcome
 from jbo.rows._rows import Status
@@ -35,31 +33,6 @@ from jbo.spaces._cells import Cells, as_point
 
 _logger = logging.getLogger("jbo")
 _POLL = 0.1  # seconds between looks at what other processes have done
-
-
-@dataclasses.dataclass(frozen=True)
-class Limits:
-    trials: Any  # a count, or infinity
-    funds: float
-    deadline: float
-    trial_seconds: float
-
-    @classmethod
-    def of(cls, budget: Any, cost_budget: Any, timeout: Any, trial_timeout: Any) -> "Limits":
-        def limit(given: float | None, name: str) -> float:
-            return math.inf if given in (None, math.inf) else float(as_setting(given, name))
-
-        if not (seconds := limit(trial_timeout, "trial_timeout")):
-            raise ValueError("trial_timeout must be over 0, or None")
-        return cls(
-            math.inf if budget is None else as_count(budget, "budget", minimum=0),
-            limit(cost_budget, "cost_budget"),
-            time.monotonic() + limit(timeout, "timeout"),
-            seconds,
-        )
-
-    def funds_left(self, record: StudyRecord) -> float:
-        return self.funds - spent(record) if self.funds < math.inf else math.inf
 
 
 def optimize(
@@ -151,8 +124,8 @@ class _Call:
             return
         else:
             patience = _POLL
-        done = futures.wait(self.flying, patience, futures.FIRST_COMPLETED).done
-        for future in [future for future in self.flying if future in done]:
+        futures.wait(self.flying, patience, futures.FIRST_COMPLETED)  # blind to a cancelled one
+        for future in [future for future in self.flying if future.done()]:
             with self._deferring():
                 if (trial := self._settle(self.flying.pop(future), future)) and follow(trial):
                     self.is_over = True
@@ -160,17 +133,15 @@ class _Call:
     def _take(self) -> tuple[StudyRecord, Trial] | None:
         """A pending trial that nobody has, or else a new one, unless a limit is in the way."""
         store, limits = self.store, self.limits
-        if self._is_spent(store.record):  # a study that is finished need not even be writable
+        if limits.are_reached(store.record):  # a study that is finished need not even be writable
             self.is_over = True
             return None
         with store.changing() as before:
             record, free, running = _holding.survey(before, store.user)
             finished, row = record.count(*FINISHED), None
-            alone = [row for row in record.pending if record.trials[row].runs_alone]
-            must_wait = self.flying and (
-                set(free[:1]) | {trial.id for trial in self.flying.values()}
-            ).intersection(alone)
-            if finished + running < limits.trials and not (must_wait or self._is_spent(record)):
+            together = [*free[:1], *(trial.id for trial in self.flying.values())]
+            must_wait = self.flying and any(record.trials[row].runs_alone for row in together)
+            if finished + running < limits.trials and not (must_wait or limits.are_reached(record)):
                 try:
                     record = record if free else asked(record, 1, self._top(record), store.compiler)
                     row = free[0] if free else len(record.trials) - 1
@@ -182,11 +153,6 @@ class _Call:
             if record is not before:
                 store.commit(record)
         return None if row is None else (record, self._handle(record, row))
-
-    def _is_spent(self, record: StudyRecord) -> bool:
-        limits = self.limits
-        is_late = time.monotonic() >= limits.deadline
-        return is_late or record.count(*FINISHED) >= limits.trials or limits.funds_left(record) <= 0
 
     def _top(self, record: StudyRecord) -> Cells:
         """The level of a generator's trial, even in a study that has chosen levels so far."""
@@ -253,15 +219,15 @@ class _Call:
             if record.trials[trial.id].status == Status.CANCELLED:
                 _logger.warning("trial %d was cancelled, and gave %r", trial.id, given)
                 return None
-            self.store.commit(record := _after(record, trial.id, run, self._is_live))
+            self.store.commit(record := after_run(record, trial.id, run, self._is_live))
         return handle_of(record, trial.id)
 
     def _let_go(self) -> None:
         """Keep what has ended, and leave the rest pending for anyone."""
         for future, trial in self.flying.items():
-            if future.done() or not future.cancel():
+            if not future.cancel() and future.done():
                 with suppress(BaseException):  # one is on its way up already
-                    future.done() and self._settle(trial, future)
+                    self._settle(trial, future)
 
         def held_in(record: StudyRecord) -> list[int]:
             return [row for row in record.pending if record.trials[row].holder == self.holder]
@@ -272,26 +238,6 @@ class _Call:
                     for row in held_in(record):
                         record = _holding.with_holder(record, row, None)
                     self.store.commit(record)
-
-
-def _after(record: StudyRecord, row: int, run: Run, is_reported: bool) -> StudyRecord:
-    if run.reports is None:
-        return (
-            _holding.failed(record, row, run.error)
-            if run.error
-            else ended(record, row, run.outcome)
-        )
-    levels = whole_levels(record.space)[1]
-    for level, outcome in zip(levels, () if is_reported else run.reports, strict=False):
-        record = reported(record, row, level, outcome, goes_on=True)
-    if run.error and len(run.reports) < len(levels):
-        blank = Outcome(np.full(len(record.like.maximize), np.nan), cost=usual_cost(record))
-        record = reported(record, row, levels[len(run.reports)], blank)
-        return _holding.with_holder(record, row, None, error=run.error)
-    if not run.reports:
-        raise ValueError(f"the objective yielded nothing for trial {row}")
-    is_pending = record.trials[row].status == Status.PENDING
-    return ended(record, row, run.reports[-1], is_final=run.has_returned) if is_pending else record
 
 
 def _never(outcomes: list[Outcome]) -> bool:

@@ -13,12 +13,13 @@ from jbo.host import _queue
 from jbo.host._archive import resolved
 from jbo.host._asking import Trial, asked_alike, check_status, handle_of, row_of
 from jbo.host._aux import aux_columns, read_aux
+from jbo.host._budgets import Limits
 from jbo.host._change import carried, is_misjudged, rejudged, with_strategy
 from jbo.host._holding import with_holder
 from jbo.host._narrowing import in_jax_precision
 from jbo.host._observing import observed
 from jbo.host._on_host import fetched, first_state, on_host
-from jbo.host._optimize import Limits, optimize
+from jbo.host._optimize import optimize
 from jbo.host._predictions import predicted
 from jbo.host._record import StudyRecord, in_numbers, told, withdrawn
 from jbo.host._store import Copy, Store, check_whole

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from jbo.host import _reports
 from jbo.host._asking import check_status
+from jbo.host._job import Run
 from jbo.host._record import StudyRecord, filled, in_numbers, is_unfilled, told
 from jbo.host._trials import FINISHED
+from jbo.rows._outcome import Outcome
 from jbo.rows._rows import Status
 
 
@@ -44,3 +48,32 @@ def reported(
         check_status(record, row, "pending", Status.PENDING)
     record, outcome = in_numbers(record, row, outcome)
     return _reports.reported(record, row, level, outcome, goes_on)
+
+
+def failed(record: StudyRecord, row: int, error: str) -> StudyRecord:
+    return _with_error(ended(record, row, _no_values(record)), row, error)
+
+
+def _no_values(record: StudyRecord) -> np.ndarray:
+    return np.full(len(record.like.maximize), np.nan)
+
+
+def _with_error(record: StudyRecord, row: int, error: str) -> StudyRecord:
+    return record.with_trials(row, record.trials[row].replace(error=error))
+
+
+def after_run(record: StudyRecord, row: int, run: Run, is_reported: bool) -> StudyRecord:
+    """With what a worker brought back. Its reports may have been made as it went."""
+    if run.reports is None:
+        return failed(record, row, run.error) if run.error else ended(record, row, run.outcome)
+    levels = _reports.whole_levels(record.space)[1]
+    for level, outcome in zip(levels, () if is_reported else run.reports, strict=False):
+        record = reported(record, row, level, outcome, goes_on=True)
+    if run.error and len(run.reports) < len(levels):
+        blank = Outcome(_no_values(record), cost=_reports.usual_cost(record))
+        record = reported(record, row, levels[len(run.reports)], blank)
+        return _with_error(record, row, run.error)
+    if not run.reports:
+        raise ValueError(f"the objective yielded nothing for trial {row}")
+    is_pending = record.trials[row].status == Status.PENDING
+    return ended(record, row, run.reports[-1], is_final=run.has_returned) if is_pending else record

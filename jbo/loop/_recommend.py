@@ -18,12 +18,14 @@ from jbo.loop._state import Fault, State, check_state, raise_errors
 from jbo.loop._surrogate import refitted
 from jbo.maximizers import MultiStart, Search, best_listed, best_point
 from jbo.models import GaussianProcess
+from jbo.plugins import Plugins
 from jbo.rows._rows import blanked
 from jbo.spaces._limits import Request, fixing
 from jbo.warps import Standardize
 
 _RISK = 0.1
-_FURTHER, _KNOWN = 3.0, 0.2  # the second is a share of the values' deviation
+_FURTHER = 1.5
+_USUAL, _KNOWN = 3.0, 0.2  # in a prior's deviations
 
 
 @with_blanks
@@ -136,16 +138,18 @@ def regret_bound_of(state: State, models: Models) -> Array:
 def _room_elsewhere(state: State, default: Models, here: Array, reach: Array) -> Array:
     """What a basin that has not been seen may gain on `here`.
 
-    The default's warp and dome rule one out, and its variance is fitted to the basin that was
-    found. So this asks a plain model, with a longer reach wherever that knows little.
+    The default's warp and dome rule one out. So this asks a plain model, wherever that knows
+    little, with its deviation raised until a basin like the one that was found is no surprise.
     """
     learner = Learner(model=GaussianProcess(mean=None), warp=Standardize())
-    models = learner.converged(default.observations)
-    model, upper = models["objective"], _Bound(models, _FURTHER * reach, _KNOWN)
+    models = learner.converged(default.observations.replace(plugins=Plugins()))
+    model: Any = models["objective"]
+    own, deviation = _Bound(models)(here)[0], jnp.sqrt(model.prior.kernel.variance)
+    stretch = jnp.maximum(1, (own - model.of_gains.mean) / (_USUAL * deviation))
+    upper = _Bound(models, _FURTHER * reach * stretch, _KNOWN * deviation)
     there = _best_of_all(state, upper, None, _RISK / 2)[1]
-    top, own = upper(there)[0], _Bound(models)(here)[0]
-    is_open = (top > own) & (model.predict(there)[1][0, 0] > _KNOWN)
-    return is_open * jnp.abs(model.unwarp(top) - model.unwarp(own))
+    top, is_unknown = upper(there)[0], model.predict(there)[1][0, 0] > upper.known
+    return (is_unknown & (top > own)) * jnp.abs(model.unwarp(top) - model.unwarp(own))
 
 
 def _best_of_all(

@@ -10,7 +10,7 @@ from jbo._core.statistics import nonzero
 
 _ROUNDING = 2e-3  # of the total, so that a third may be written as 0.333
 _GRID = 256
-_TRACE = 1e-5  # of a part's range
+_TRACE = 1e-4  # of a part's range
 
 
 class Simplex(Pytree):

@@ -133,7 +133,7 @@ def test_regret_is_never_negative():
 @pytest.mark.slow
 def test_a_draws_minimum_is_not_beaten():
     problem = jbo.problems.gp_draw(10, key=jax.random.key(2))
-    uncut = problem.replace(minimum=-jnp.inf)
+    uncut = problem.replace(minimum=-1e9)
 
     def step(x, _):
         return jnp.clip(x - 0.01 * jax.vmap(jax.grad(uncut))(x), 0, 1), None

@@ -128,7 +128,7 @@ def test_the_version_is_the_packages():
     assert jbo.__version__ == importlib.metadata.version("jbo")
 
 
-PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)"
+PEAK = "print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 2**20)"  # GiB
 
 
 @pytest.mark.slow

@@ -203,7 +203,7 @@ def test_a_timeout_or_a_callback_stops(monkeypatch):
         def monotonic():
             return 60.0 * len(seen)
 
-    monkeypatch.setattr(jbo.host._optimize, "time", Clock)
+    monkeypatch.setattr(jbo.host._budgets, "time", Clock)
     study.optimize(lambda x: seen.append(x) or 0.0, budget=99, timeout=150)
     assert repr(study) == "Study(6 done, best 0)"
 

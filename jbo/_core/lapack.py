@@ -55,6 +55,7 @@ cholesky_of = _in_turn(partial(lax.linalg.cholesky, symmetrize_input=False))
 qr_of = _in_turn(lambda matrix: tuple(jnp.linalg.qr(matrix)), False)
 _solve = partial(lax.linalg.triangular_solve, left_side=True, lower=True)
 _SOLVERS = {way: _in_turn(partial(_solve, transpose_a=way == "T")) for way in "NT"}
+_invert = _in_turn(lambda root: _solve(root, jnp.eye(len(root), dtype=root.dtype)))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
@@ -80,3 +81,16 @@ def _solve_jvp(way: str, primals: tuple[Array, Array], tangents: tuple[Any, Any]
     terms = [] if isinstance(db, SymbolicZero) else [db]
     terms += [] if isinstance(d_root, SymbolicZero) else [-_times(d_root, way, x)]
     return x, solve_tangent(primals[0], sum(terms[1:], terms[0]), way)
+
+
+@jax.custom_jvp
+def inverse_of(root: Array) -> Array:
+    """Of a lower-triangular matrix."""
+    return _invert(root)
+
+
+@inverse_of.defjvp
+@unchecked
+def _inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    inverse = inverse_of(*primals)
+    return inverse, -_times(inverse, "N", _times(tangents[0], "N", inverse))

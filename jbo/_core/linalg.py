@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jbo._core import control
-from jbo._core.lapack import cholesky_of, qr_of, solve, solve_tangent
+from jbo._core.lapack import cholesky_of, inverse_of, qr_of, solve, solve_tangent
 from jbo._core.modes import unchecked
 
 _FEW_ROWS = 100  # below which d differences for each pair take little room, and save time
@@ -28,7 +28,7 @@ def diagonal(matrix: Array) -> Array:
 def solve_lower(root: Array, b: Array) -> Array:
     """`root⁻¹ b`, for a lower-triangular `root`."""
     if b.ndim == 2 and b.shape[1] > 2 * len(root):  # a product can be four times as fast
-        return dot(solve(root, jnp.eye(len(root)), "N"), b)
+        return dot(inverse_of(root), b)
     return solve(root, b, "N")
 
 
@@ -110,7 +110,7 @@ def _energy_terms(covariance: Array, residual: Array) -> tuple[Array, Array, Arr
 def _energy_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
     """`tr((K⁻¹ - ααᵀ) dK) / 2 + αᵀdr`, which is cheaper than differentiating the factorisation."""
     energy, root, whitened = _energy_terms(*primals)
-    inverse_root = solve_lower(root, jnp.eye(len(root)))
+    inverse_root = inverse_of(root)
     alpha = dot(whitened, inverse_root)
     inverse = solve(root, inverse_root, "T").T
     slope = (inverse - jnp.outer(alpha, alpha)) / 2

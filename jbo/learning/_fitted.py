@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jbo._core.dataset import Dataset
+from jbo._core.lapack import inverse_of
 from jbo._core.linalg import cholesky, dot, row_scale, solve_lower
 from jbo._core.pytree import Pytree, take
 from jbo._core.special import safe_sqrt
@@ -104,7 +105,7 @@ class FittedModel(Pytree, kw_only=True):
     def inverted(self) -> Self:
         """Internal: for many small predictions, and no more data or fantasies."""
         if given := self.fantasies:
-            given = given.replace(inverse=solve_lower(given.root, jnp.eye(len(given.root))))
+            given = given.replace(inverse=inverse_of(given.root))
         return self.replace(posterior=self.posterior.inverted(), fantasies=given)
 
     def covariance(self, a: Array, b: Array) -> Array:

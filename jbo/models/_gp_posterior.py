@@ -10,6 +10,7 @@ from jax import Array
 
 from jbo._core.checks import float_dtype
 from jbo._core.dataset import Dataset
+from jbo._core.lapack import inverse_of
 from jbo._core.linalg import (
     cholesky,
     diagonal,
@@ -66,7 +67,7 @@ class GPPosterior(Posterior, kw_only=True):
         return solve_lower(self.root, k.T) if self.inverse is None else dot(self.inverse, k.T)
 
     def inverted(self) -> Self:
-        return self.replace(inverse=solve_lower(self.root, jnp.eye(len(self.root))))
+        return self.replace(inverse=inverse_of(self.root))
 
     @unchecked
     def moments(self, x: Array) -> tuple[Array, Array]:

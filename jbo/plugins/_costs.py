@@ -7,7 +7,8 @@ import numpy as np
 from jax import Array
 
 from jbo._core.checks import numpy_for
-from jbo._core.linalg import cholesky, diagonal, dot, row_scale, solve_lower
+from jbo._core.lapack import inverse_of
+from jbo._core.linalg import cholesky, diagonal, dot, row_scale
 from jbo._core.pytree import Pytree
 from jbo.rows._columns import Column, Held, Schema
 from jbo.rows._rows import Rows, Status
@@ -90,7 +91,7 @@ class CostModel(Pytree):
         features = told[:, None] * _features(space, inputs)
         gram = dot(features.T, features) + _RIDGE * jnp.eye(features.shape[1])
         root = cholesky(gram, row_scale(diagonal(gram)))[0]
-        inverse = solve_lower(root, jnp.eye(len(root)))
+        inverse = inverse_of(root)
         return cls(space, dot(inverse.T, dot(inverse, dot(features.T, excess))))
 
     def log(self, inputs: Array) -> Array:

@@ -24,8 +24,8 @@ from jbo.spaces._limits import Request, fixing
 from jbo.warps import Standardize
 
 _RISK = 0.1
-_FURTHER = 1.5
-_USUAL, _KNOWN = 3.0, 0.2  # in a prior's deviations
+_FURTHER = 1.25
+_USUAL, _KNOWN = 3.0, 0.3  # in a prior's deviations
 
 
 @with_blanks

@@ -20,7 +20,7 @@ from jbo.strategies._beliefs import BELIEF, SEARCH, SPARES, Beliefs
 
 _SEPARATION, _WIDEST = 2e-3, 0.15  # in the unit cube, between points in flight
 _SURE = 3e-3  # of the values' spread: a deviation under which a reading teaches next to nothing
-_MOST_FANTASIES = 512
+_ENOUGH, _MOST_FANTASIES = 4, 512
 
 
 def maximize_acquisition(
@@ -98,13 +98,12 @@ def maximize_acquisition(
 def _apart(search: Search, models: Models, others: Array, mask: Array) -> Search:
     """A model that is sure of the optimum would send every worker to it.
 
-    So each point in flight whose value is already known makes those points keep others further off.
+    A few points whose values it knows already may refine that; the rest must go further off.
     """
     encode, model = search.region.encode, models["objective"]
     deviations = lax.stop_gradient(model.predict(encode(others))[1] / model.spread)
     is_known = mask & (deviations < _SURE).all(axis=1)
-    reach = jnp.minimum(_SEPARATION * 3 ** jnp.clip(jnp.sum(is_known) - 1.0, 0, 9), _WIDEST)
-    reach = jnp.where(is_known, reach, _SEPARATION)
+    reach = jnp.where(is_known & (jnp.sum(is_known) >= _ENOUGH), _WIDEST, _SEPARATION)
 
     def score(unit: Array) -> Array:
         gaps = jnp.sum((encode(unit)[:, None] - encode(others)) ** 2, axis=-1)

@@ -23,6 +23,7 @@ from jbo.spaces._simplex import Simplex
 from jbo.spaces._space import SAME, Space
 from jbo.spaces._steps import stepped
 
+_NUDGE = 1e-3
 _EXCLUDED_RADIUS = 2e-3  # along a real range
 
 
@@ -208,8 +209,11 @@ def _seeded(limits: Limits, points: Array, on_faces: Array, known: Array) -> Arr
     """If no random point is allowed, those on faces that are join them, and the best known one."""
     worst, first = jnp.max(limits.excess(known), axis=1), jnp.max(limits.excess(points), axis=1)
     is_needed = (worst.min() <= 0) & (first.min() > 0)
-    is_better = (limits.excess(on_faces) <= 0).all(axis=1, keepdims=True) & (first.min() > 0)
-    points = jnp.where(is_better, on_faces, points)
+    # A set that has an inside is left to be found, or its points would gather on its faces.
+    inside = limits.shaped(on_faces + _NUDGE * (points - on_faces))
+    there, near = ((limits.excess(some) <= 0).all(axis=1) for some in (on_faces, inside))
+    is_flat = (first.min() > 0) & (2 * near.sum() < there.sum())
+    points = jnp.where(is_flat & there[:, None], on_faces, points)
     return points.at[0].set(jnp.where(is_needed, known[jnp.argmin(worst)], points[0]))
 
 

@@ -48,6 +48,7 @@ def test_a_linear_model_finds_a_bowl_in_either_direction(acquisition):
     assert mirrored_run([0.7, 0.2], jbo.BayesOpt(model=model, acquisition=acquisition)).value < 2e-3
 
 
+@pytest.mark.slow
 @each_of(SEVERAL)
 def test_a_linear_model_finds_a_front_in_either_direction(acquisition):
     strategy = jbo.BayesOpt(model=QUADRATIC, acquisition=acquisition)

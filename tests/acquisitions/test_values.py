@@ -86,6 +86,7 @@ def increments(utility):
     return np.diff(np.maximum.accumulate(utility, axis=1)[:, 4:], axis=1).mean(axis=0)
 
 
+@pytest.mark.slow
 def check_estimates(truth, acquisition, *, scatter, **problem):
     """With the fantasies that ship: no bias, and no more than this root mean square error."""
     runs = (proposed(acquisition, batch_size=2, seed=seed, **problem) for seed in range(SEEDS))

@@ -138,6 +138,7 @@ def test_only_a_real_failure_teaches_the_sampler(error, pruner):
     assert study.ask().suggest_float("x", 0, 1) == (0.5 if error is MemoryError else 0)
 
 
+@pytest.mark.slow
 def test_conditions_are_found_in_any_order_of_parameters():
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
 

@@ -20,6 +20,7 @@ def drawn(space, count=64, strategy=RANDOM, **options):
     return pd.DataFrame(trial.x for trial in trials)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_known", [True, False], ids=["a generator", "gives a generator"])
 def test_a_first_run_is_allowed_at_the_level_that_it_reaches(is_known):
     space = {"width": UNIT, "epoch": Fidelity(1, 10)}
@@ -35,7 +36,7 @@ def test_a_first_run_is_allowed_at_the_level_that_it_reaches(is_known):
     assert all(x["epoch"] == 10 and x["width"] <= 0.5 for x in seen)
 
 
-@pytest.mark.quick_for("float$")
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [float, np.atleast_1d])
 def test_a_constraint_is_read_afresh_for_a_new_study(kind):
     def excess(x):

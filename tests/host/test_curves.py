@@ -57,6 +57,7 @@ def test_on_a_plateau_one_trial_in_five_goes_on():
     assert [run(study, [1.0, *[-k] * 8]) for k in range(11)] == [9, 1, 1, 1, 1] * 2 + [9]
 
 
+@pytest.mark.slow
 def test_a_setting_that_keeps_coming_up_does_not_block_the_rest():
     study = study_of()
     for first in [0.0] * 10 + [2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]:

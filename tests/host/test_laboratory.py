@@ -89,6 +89,7 @@ def test_an_objective_is_filled_in_later_and_the_file_keeps_the_names(tmp_path):
         lab(checkpoint=tmp_path / "lab", objectives={"impurity": "max", "product": "min"})
 
 
+@pytest.mark.slow
 def test_labels_that_were_never_declared_are_still_matched_after_reopening(tmp_path):
     for columns in (["product", "impurity"], ["impurity", "product"]):
         study = jbo.Study(SPACE, num_objectives=2, checkpoint=tmp_path / "lab")

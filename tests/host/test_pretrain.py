@@ -200,6 +200,7 @@ def test_only_a_gaussian_process_takes_a_past(on_named):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_guess_can_be_added_afterwards(on_named):
     strategy = on_named.replace(guess={"kind": "a"})
     assert jbo.Study(NAMED, strategy=strategy).ask().x["kind"] == "a"

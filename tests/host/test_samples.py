@@ -97,7 +97,7 @@ def sample(request, tmp_path):
     return opened
 
 
-@pytest.mark.quick_for("1|3")
+@pytest.mark.quick_for("1-open")
 @pytest.mark.parametrize("script", [experiments.study, jbo.Study.open])
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_study_opens_whole_and_goes_on(tmp_path, version, script):

@@ -265,6 +265,8 @@ def with_kernel(kernel):
 OBJECTS = Categorical([lambda: 0, lambda: 1, functools.partial(plain), np.tanh])
 
 
+@pytest.mark.slow
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "lacking"),
     [
@@ -317,6 +319,7 @@ def test_a_copy_in_another_process_shares_the_file_or_refuses(path, has_file):
     assert [trial.value for trial in study.trials] == [1, 2][: 1 + has_file]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_copy_refuses(path):
     study = plain(path)

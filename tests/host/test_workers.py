@@ -118,7 +118,7 @@ study.optimize(lambda x: print(flush=True) or time.sleep(600), budget=1)
 """
 
 
-@pytest.mark.quick_for("1")
+@pytest.mark.slow
 @pytest.mark.parametrize("deaths", [1, 2])
 def test_a_dead_workers_trial_is_run_again_once(tmp_path, deaths):
     study = plain(path := tmp_path / "study")

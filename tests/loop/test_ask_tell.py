@@ -73,6 +73,7 @@ def warmed():
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_asks_in_flight_are_separate_and_told_in_any_order(warmed):
     state, asked = warmed, []
     for _ in range(8):

@@ -48,6 +48,7 @@ def mixed(weights, means, covariances):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_the_posterior_is_the_integral(precision):
     middles = (np.arange(40) + 0.5) / 40
     axes = [low * (high / low) ** middles for low, high in [(0.005, 3), (0.01, 100), (0.02, 0.2)]]

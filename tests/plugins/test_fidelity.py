@@ -61,6 +61,7 @@ def test_the_best_is_at_the_highest_level_reached_and_a_recommendation_at_the_up
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "strategy",
     [

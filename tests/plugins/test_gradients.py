@@ -36,7 +36,7 @@ def bowl(x):
     return jnp.sum((x - jnp.array([0.7, 0.2])) ** 2)
 
 
-@pytest.mark.quick_for("False")
+@pytest.mark.slow
 @pytest.mark.parametrize("maximize", [False, True])
 def test_they_pass_through_the_scaling_the_sign_and_the_warp(float64, maximize):
     kernel = jbo.kernels.Matern52(lengthscale=0.5, variance=1.0)

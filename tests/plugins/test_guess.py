@@ -29,6 +29,7 @@ def test_the_weight_is_a_cauchy_density_to_a_falling_power():
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_guesses_can_be_swept_and_a_bad_one_is_got_over():
     def found(guess):
         def fn(x):

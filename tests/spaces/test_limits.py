@@ -84,6 +84,7 @@ def test_nothing_feasible_is_said_clearly():
     np.testing.assert_array_equal(jax.vmap(run)(jnp.array([-1.0, 0.5])), [[False, True], [0, 4]])
 
 
+@pytest.mark.slow
 def _over(limit, x):
     return x.sum() - limit
 

@@ -49,6 +49,7 @@ def test_a_studys_points_have_the_spaces_shape_order_and_bounds():
     assert {type(size) for x in points for size in x["sizes"]} == {int}
 
 
+@pytest.mark.slow
 def test_the_model_sees_what_it_would_in_a_flat_space():
     flat = {
         "a": Real(-1, 1),

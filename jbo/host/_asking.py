@@ -10,7 +10,7 @@ import numpy as np
 from jbo._core.checks import as_count
 from jbo.host import _queue, _reports
 from jbo.host._precompiler import Precompiler
-from jbo.host._record import StudyRecord
+from jbo.host._record import StudyRecord, top_of
 from jbo.host._trials import FINISHED, TrialRecord
 from jbo.loop._ask_tell import Order
 from jbo.plugins import Plugins
@@ -80,7 +80,7 @@ def _proposed(record: StudyRecord, count: int, fixed: Cells, compiler: Precompil
     shown: Sequence[TrialRecord]
     space, shown, plugins = record.space, record.trials, Plugins()
     # A trial that may turn out to report as it goes must be free to run to the end.
-    top = {} if space.level is None or _reports.is_plain(record) else _reports.top_of(space)
+    top = {} if _reports.is_plain(record) else top_of(space)
     if _reports.has_curves(record):
         shown, plugins = _reports.lifted(record), Plugins([Screening()])
     elif top.keys() <= fixed.keys():

@@ -56,9 +56,8 @@ class StudyRecord:
     @property
     def judged(self) -> Sequence[TrialRecord]:
         """The trials, with a run that ended of its own accord as one at the upper level."""
-        if (i := self.space.level) is None:
+        if not (top := top_of(self.space)):
             return self.trials
-        top = {self.space.names[i]: np.asarray(self.space.parameter(i).goal).item()}
         ended = {row: t for row, t in enumerate(self.trials) if t.is_final and not t.outside}
         lifted = {row: t.replace(cells=t.cells | top, code=None) for row, t in ended.items()}
         return self.trials.written(lifted)
@@ -81,6 +80,13 @@ class StudyRecord:
     def refitting(self) -> Self:
         """With the fits as they were at the start, since a result that they read has changed."""
         return self.replace(like=self.like.replace(memory=fitting_memory(self.like, True)))
+
+
+def top_of(space: Space) -> Cells:
+    """Its upper level, if it has levels."""
+    if (i := space.level) is None:
+        return {}
+    return {space.names[i]: np.asarray(space.parameter(i).goal).item()}
 
 
 def _counts(rows: range, trials: Sequence[TrialRecord]) -> Counter[Status]:

@@ -12,13 +12,13 @@ import numpy as np
 from jbo._core.checks import as_float
 from jbo.host._aux import read_aux
 from jbo.host._curves import Curves, goes_on, rung_passed
-from jbo.host._record import StudyRecord, rows_told, told
+from jbo.host._record import StudyRecord, rows_told, told, top_of
 from jbo.host._trials import FINISHED, Report, TrialRecord
 from jbo.plugins._costs import charged
 from jbo.rows._columns import Held
 from jbo.rows._outcome import Outcome, is_done
 from jbo.rows._rows import Status
-from jbo.spaces._cells import Cells, as_cells
+from jbo.spaces._cells import as_cells
 from jbo.spaces._space import Space
 
 _FREE_FAILURES = 10
@@ -63,11 +63,6 @@ def is_plain(record: StudyRecord) -> bool:
 
 def _any_told(rows: range, trials: Sequence[TrialRecord]) -> bool:
     return any(trial.status == Status.DONE and not trial.source for trial in trials)
-
-
-def top_of(space: Space) -> Cells:
-    name, levels = fidelity_of(space, "a curve")
-    return {name: np.asarray(levels.upper).item()}
 
 
 def _any_curve(rows: range, trials: Sequence[TrialRecord]) -> bool:
@@ -171,11 +166,12 @@ def spent(record: StudyRecord) -> float:
     finished = [trial for trial in record.trials if trial.status in FINISHED]
     costs = np.array([trial.told.get("cost", -1) for trial in finished], float)
     levels = None if name is None else np.array([trial.cells[name] for trial in finished], float)
-    total = float(np.sum(charged(costs, levels)) + sum(running_costs(record)))
+    running = sum(running_costs(record))
+    total = float(np.sum(charged(costs, levels)) + running)
     if record.count(Status.DONE):
         return total
     # Until one succeeds, the unit of cost is not known. But failures must not go on for ever.
-    known = float(np.sum(np.maximum(costs, 0)) + sum(running_costs(record)))
+    known = float(np.sum(np.maximum(costs, 0)) + running)
     return known if len(finished) < _FREE_FAILURES else max(total, len(finished))
 
 

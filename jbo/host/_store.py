@@ -36,7 +36,7 @@ class Store:
         self.compiler = Precompiler()
         self.user = Holder(uuid.uuid4().hex)  # of what is asked by hand
         self.met: set[int] = set()  # of the earlier trials, those that have been observed again
-        self._num_earlier = len(file.current().trials) if file else 0
+        self._num_earlier = len(record.trials) if file else 0
 
     def has_met(self, row: int) -> bool:
         """Whether a result like this trial's is a replicate, and not a script's second run."""

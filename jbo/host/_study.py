@@ -78,8 +78,8 @@ class Study:
             file = (
                 None if checkpoint is None else StudyFile(resolved(checkpoint), record, int(seed))
             )
-            self._store = Store(record, file)
-            if file and is_misjudged(file.current()):
+            self._store = Store(record := file.current() if file else record, file)
+            if file and is_misjudged(record):
                 with self._store.changing() as record:
                     self._store.commit(rejudged(record))
 

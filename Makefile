@@ -4,8 +4,8 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test test-all lint docs benchmarks accelerator
 
-demo: $(VENV)/.plot
-	$(BIN)/python -m jbo
+demo: $(VENV)/.benchmark
+	$(BIN)/python -m jbo --bbob
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile -m "not slow"

@@ -19,8 +19,8 @@ from benchmarks import accuracy, records
 from benchmarks.measuring import header, peak_megabytes, row, seconds
 from benchmarks.peers import NUM_INITIAL
 from benchmarks.problems import SUITES
-from benchmarks.runs import run_of
-from benchmarks.scoring import regret_curve, win_rate
+from benchmarks.runs import regret_curves, run_of
+from benchmarks.scoring import win_rate
 
 PROBLEMS, PEERS = SUITES["yardstick"], ("optuna", "botorch")
 TIMED = PROBLEMS["hartmann6"]
@@ -55,8 +55,7 @@ def measure_speed(device, counts):
 
 def check_regret(device, seeds, workers):
     def final_regrets(problem):
-        points = jbo.sweep(run_of(problem), np.arange(seeds), devices=[device], progress=False)
-        return [regret_curve(problem, run)[-1] for run in np.asarray(points)]
+        return regret_curves(problem, seeds, devices=[device], progress=False)[:, -1]
 
     header("Problem", "Median regret", *(f"Win on {peer}" for peer in PEERS))
     wins = []

@@ -11,6 +11,7 @@ import jbo
 from benchmarks import records
 from benchmarks.measuring import header, row
 from benchmarks.problems.levels import HELPFUL, LOWEST, MAX_TRIALS, MISLEADING
+from benchmarks.runs import best_values
 from benchmarks.scoring import win_rate
 
 SEEDS = np.arange(100, 132)  # the default was chosen on the first 24
@@ -28,12 +29,8 @@ def regret_at(problem, x):
 
 def single(problem):
     """The best regret (seeds, evaluations) without the lower levels."""
-
-    def run(seed):
-        fn, key = partial(regret_at, problem), jax.random.key(seed)
-        return jbo.minimize(fn, space_of(problem), key=key, budget=problem.budget).best_so_far
-
-    return np.asarray(jbo.sweep(run, SEEDS))
+    plain = jbo.problems.Problem(partial(regret_at, problem), space_of(problem))
+    return best_values(plain, problem.budget, SEEDS)
 
 
 @cache

@@ -14,7 +14,7 @@ from benchmarks import records
 from benchmarks.measuring import header, row
 from benchmarks.peers import regret_of
 from benchmarks.problems import PROBLEMS
-from benchmarks.runs import box_of, regret_curves, run_of
+from benchmarks.runs import best_values, box_of, regret_curves
 from benchmarks.scoring import regret_curve, win_rate
 from jbo.models import FullyBayesian, GaussianProcess
 
@@ -25,13 +25,12 @@ def beside(ours, theirs):
     return f"{np.median(theirs):.3g} ({win_rate(ours, theirs):.2f})"
 
 
-def with_gradients(problem, seed):
+def with_gradients(problem):
     def fn(u):
         value, gradient = jax.value_and_grad(problem.f)(u, jnp)
         return jbo.Outcome(value, gradient=gradient)
 
-    key = jax.random.key(seed)
-    return jbo.minimize(fn, box_of(problem), key=key, budget=problem.budget).history.x
+    return jbo.problems.Problem(fn, box_of(problem))
 
 
 def multi_start(problem, value_and_gradient, seed):
@@ -52,12 +51,12 @@ def gradients():
     header("Problem", "20 with gradients", "40 without", "20 without", "L-BFGS-B, 20")
     for name in ("hartmann6", "rosenbrock4", "branin", "levy10", "goldstein_price", "ackley5"):
         problem = replace(PROBLEMS[name], budget=20)
-        points = jbo.sweep(partial(with_gradients, problem), np.arange(SEEDS))
+        ours = best_values(with_gradients(problem), problem.budget, SEEDS)[:, -1] - problem.minimum
         plain = regret_curves(replace(problem, budget=40), SEEDS)
         with jax.enable_x64(True):
             fn = jax.jit(jax.value_and_grad(partial(problem.f, xp=jnp)))
             local = [multi_start(problem, fn, seed) for seed in range(SEEDS)]
-        ours, local = ([regret_curve(problem, run)[-1] for run in runs] for runs in (points, local))
+        local = [regret_curve(problem, run)[-1] for run in local]
         rivals = (beside(ours, theirs) for theirs in (plain[:, -1], plain[:, 19], local))
         row(name, np.median(ours), *rivals)
 
@@ -103,15 +102,9 @@ def fully_bayesian():
         "The default, sampled": FullyBayesian(GaussianProcess(mean=dome)),
         "SAAS, sampled": FullyBayesian(GaussianProcess(kernel=kernel, mean=dome)),
     }.items():
-        points, seconds = swept(run_of(problem, jbo.BayesOpt(model=model)), 16)
-        ours = [regret_curve(problem, run)[-1] for run in points]
-        row(label, np.median(ours), win_rate(ours, saas), seconds)
-
-
-def swept(run, seeds):
-    """The results, and the CPU's seconds for each, with its share of compiling."""
-    start = time.process_time()
-    return np.asarray(jbo.sweep(run, np.arange(seeds))), (time.process_time() - start) / seeds
+        start = time.process_time()
+        ours = regret_curves(problem, 16, jbo.BayesOpt(model=model))[:, -1]
+        row(label, np.median(ours), win_rate(ours, saas), (time.process_time() - start) / len(ours))
 
 
 def answers(problem, strategy, seed):
@@ -140,33 +133,21 @@ def knowledge_gradient():
     strategy = jbo.BayesOpt(acquisition=jbo.acquisitions.KnowledgeGradient())
     for name, noise in [("hartmann6", 0.1), ("hartmann6", 0.5), ("branin", 5), ("ackley5", 1)]:
         problem = replace(PROBLEMS[name], noise=noise)
-        ours, default = (swept(partial(answers, problem, s), SEEDS)[0].T for s in (strategy, None))
+        ours, default = (
+            np.asarray(jbo.sweep(partial(answers, problem, s), range(SEEDS))).T
+            for s in (strategy, None)
+        )
         cells = ((float(np.median(a)), beside(a, b)) for a, b in zip(ours, default, strict=True))
         row(f"{name}, {noise}", *(cell for pair in cells for cell in pair))
         jax.clear_caches()
-
-
-class At(jbo.maximizers.Maximizer):
-    point: jax.Array
-
-    def __call__(self, search):
-        return self.point
 
 
 def knowledge_values(x, y, points, lengthscale, noise_variance):
     kernel = jbo.kernels.Matern52(lengthscale=lengthscale, variance=1.0)
     model = GaussianProcess(kernel=kernel, noise_variance=noise_variance)
     acquisition, space = jbo.acquisitions.KnowledgeGradient(), jbo.spaces.Box(0 * x[0], 1)
-
-    def at(point):
-        strategy = jbo.BayesOpt(
-            model=model, acquisition=acquisition, maximizer=At(point), warp=jbo.warps.Identity()
-        )
-        options = {"capacity": len(x) + 1, "strategy": strategy, "maximize": True}
-        state = jbo.observe(jbo.init(space, key=jax.random.key(0), **options), x, y)
-        return jbo.run(jnp.sum, state, num_steps=1, record=lambda step: step.acquisition_value)[1]
-
-    return np.exp(jbo.sweep(at, points).ravel())
+    posterior, options = jbo.condition(model, jbo.Dataset(x, y)), {"observed": x, "maximize": True}
+    return np.exp(jbo.acquisitions.evaluate(acquisition, posterior, points, space=space, **options))
 
 
 def knowledge_cases():

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -14,6 +15,7 @@ from benchmarks.peers import regret_of
 from benchmarks.problems import SUITES
 from benchmarks.runs import regret_curves
 from jbo.acquisitions import Thompson
+from jbo.baselines import CMAES, TPE, Sobol
 
 FIGURE = Path(__file__).parents[1] / "docs" / "images" / "yardstick.png"
 
@@ -26,6 +28,7 @@ def compare(suite, seeds, peers, strategy=None):
             peer: records.curves(suite, peer, name, count, partial(regret_of, peer, problem))
             for peer, count in peers.items()
         }
+        jax.clear_caches()  # a process may map only so many compiled programs
     report(curves)
     return curves
 
@@ -58,6 +61,13 @@ def unseen():
 def harder_peers():
     """Their runs are recorded from their own environments: see docs/development.md."""
     compare("yardstick", 64, {"ax": 2, "hebo": 1, "vizier": 1})
+
+
+def baselines():
+    """Each is jbo here, and the peer is its reference."""
+    for peer, strategy in {"sobol": Sobol(), "cma": CMAES(), "tpe": TPE()}.items():
+        compare("yardstick", 128, {peer: 32}, strategy)
+        print()
 
 
 def rover():

@@ -3,7 +3,6 @@
 import warnings
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -12,16 +11,10 @@ from benchmarks import records
 from benchmarks.comparison import report
 from benchmarks.peers.on_tables import at_random, botorch_on, optuna_on
 from benchmarks.problems import tables
+from benchmarks.runs import best_values
+from jbo.problems import Problem
 
 SEEDS, PEER_SEEDS = 64, 8
-
-
-def best_so_far(look_up, space, seeds):
-    def run(seed):
-        found = jbo.minimize(look_up, space, key=jax.random.key(seed), budget=tables.BUDGET)
-        return found.best_so_far
-
-    return np.asarray(jbo.sweep(run, np.arange(seeds)), float)
 
 
 def on_grid(grid):
@@ -29,7 +22,7 @@ def on_grid(grid):
         f"x{axis}": jbo.spaces.Integer(0, n - 1) if is_ordered else jbo.spaces.Categorical(range(n))
         for axis, (n, is_ordered) in enumerate(zip(grid.loss.shape, grid.ordered, strict=True))
     }
-    return lambda x: jnp.asarray(grid.loss)[*(x[name] for name in space)], space
+    return Problem(lambda x: jnp.asarray(grid.loss)[*(x[name] for name in space)], space)
 
 
 def on_pool(pool):
@@ -38,7 +31,7 @@ def on_pool(pool):
     def look_up(x):
         return jnp.asarray(pool.loss)[jnp.argmin(jnp.abs(space.candidates - x).sum(axis=1))]
 
-    return look_up, space
+    return Problem(look_up, space)
 
 
 def regret(table, losses):
@@ -56,7 +49,7 @@ def compare(suite, problem_of, peers):
 
             return records.curves("tables", peer, name, PEER_SEEDS, run)
 
-        ours = regret(table, best_so_far(*problem_of(table), SEEDS))
+        ours = regret(table, best_values(problem_of(table), tables.BUDGET, SEEDS))
         return {"jbo": ours} | {peer: recorded(peer) for peer in peers}
 
     report({name: curves(name, table) for name, table in suite.items()})

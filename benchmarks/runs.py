@@ -6,7 +6,6 @@ import numpy as np
 
 import jbo
 from benchmarks.peers import NUM_INITIAL
-from benchmarks.scoring import regret_curve
 
 
 def strategy_for(problem):
@@ -19,28 +18,33 @@ def box_of(problem):
     return jbo.spaces.Box(np.zeros(problem.dim), np.ones(problem.dim))
 
 
-def run_of(problem, strategy=None):
-    """A function from a seed to the points that its run evaluates."""
+def in_jax(problem):
+    def f(u):
+        limits = problem.constraints and problem.constraints(u, jnp)
+        return jbo.Outcome(problem.f(u, jnp), constraints=limits)
 
-    def observe(u, key):
-        value = problem.f(u, jnp) + problem.noise * jax.random.normal(key)
-        return jbo.Outcome(value, constraints=problem.constraints and problem.constraints(u, jnp))
-
-    def run(seed):
-        return jbo.minimize(
-            observe,
-            box_of(problem),
-            key=jax.random.key(seed),
-            budget=problem.budget,
-            batch_size=problem.batch_size,
-            strategy=strategy or strategy_for(problem),
-            has_key=True,
-        ).history.x
-
-    return run
+    noise = problem.noise or None
+    return jbo.problems.Problem(f, box_of(problem), noise=noise, reference=problem.reference)
 
 
-def regret_curves(problem, seeds, strategy=None):
-    points = np.asarray(jbo.sweep(run_of(problem, strategy), np.arange(seeds)))
-    jax.clear_caches()  # a process may map only so many compiled programs
-    return np.array([regret_curve(problem, run) for run in points])
+def run_of(problem):
+    """For timing a sweep: a function from a seed to the points that its run evaluates."""
+    fn, options = in_jax(problem), {"budget": problem.budget, "batch_size": problem.batch_size}
+    options |= {"strategy": strategy_for(problem), "has_key": True}
+    return lambda seed: jbo.minimize(fn, fn.space, key=jax.random.key(seed), **options).history.x
+
+
+def best_values(problem, budget, seeds, strategy=None, **options):
+    """(seeds, budget), on one of jbo's own problems."""
+    found = jbo.benchmark(
+        {"": problem}, {"": strategy or jbo.BayesOpt()}, budget=budget, seeds=seeds, **options
+    )
+    assert found.ok.all()
+    return found.value[0, 0]
+
+
+def regret_curves(problem, seeds, strategy=None, **options):
+    """In the form that `scoring.regret_curve` gives a peer's."""
+    strategy, options["batch_size"] = strategy or strategy_for(problem), problem.batch_size
+    values = best_values(in_jax(problem), problem.budget, seeds, strategy, **options)
+    return -values[:, -1:] if problem.reference else np.maximum(values - problem.minimum, 0)

@@ -15,7 +15,8 @@ from benchmarks import records
 from benchmarks.measuring import header, row
 from benchmarks.peers import optuna_study
 from benchmarks.problems import data, mixtures, selection, tables
-from benchmarks.real_tables import best_so_far, on_pool
+from benchmarks.real_tables import on_pool
+from benchmarks.runs import best_values
 from benchmarks.scoring import win_rate
 from benchmarks.tuning import parameter_of, suggested
 from jbo.integrations.optuna import Sampler
@@ -79,10 +80,7 @@ def mixture_values(table, reading, seeds):
     def value(x):
         return measure(jnp.stack([x[name] for name in space]), jnp)
 
-    def run(seed):
-        return jbo.minimize(value, space, key=jax.random.key(seed), budget=MIXTURE_BUDGET).value
-
-    return np.asarray(jbo.sweep(run, np.asarray(seeds)), float)
+    return best_values(jbo.problems.Problem(value, space), MIXTURE_BUDGET, seeds)[:, -1]
 
 
 def mixture_tables():
@@ -112,11 +110,11 @@ def candidate_table():
 
     header("Space", "Runs that reach a yield of 99", "Mean best")
     for name, problem in {
-        "dict of parameters": (look_up, named),
-        "`Table`": (look_up, jbo.spaces.Table(frame)),
+        "dict of parameters": jbo.problems.Problem(look_up, named),
+        "`Table`": jbo.problems.Problem(look_up, jbo.spaces.Table(frame)),
         "one-hot `Pool`": on_pool(tables.Pool(pd.get_dummies(frame).to_numpy(float), losses)),
     }.items():
-        best = -best_so_far(*problem, 128)[:, -1]
+        best = -best_values(problem, tables.BUDGET, 128)[:, -1]
         row(name, f"{np.mean(best >= 99):.0%}", best.mean())
 
 

@@ -37,6 +37,7 @@ def heading(name, value):
 
 
 RECORDS = {
+    jbo.Benchmark,
     jbo.Pytree,
     jbo.plugins.Column,
     jbo.Result,
@@ -49,7 +50,6 @@ RECORDS = {
     jbo.learning.Models,
     jbo.learning.Observations,
     jbo.maximizers.Search,
-    jbo.problems.Problem,
     jbo.spaces.Region,
     jbo.strategies.Context,
 }

@@ -3,6 +3,7 @@
 from jbo import (
     acquisitions,
     analysis,
+    baselines,
     designs,
     features,
     kernels,
@@ -23,6 +24,8 @@ from jbo._core.learned import Learned
 from jbo._core.pytree import Pytree, static
 from jbo.algorithms._bayes import BayesOpt
 from jbo.algorithms._trust import TrustRegion
+from jbo.benchmarking._benchmark import benchmark
+from jbo.benchmarking._found import Benchmark
 from jbo.host._checkpoint import load, save
 from jbo.host._pretrain import pretrain
 from jbo.host._study import Study
@@ -54,6 +57,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "BayesOpt",
+    "Benchmark",
     "Dataset",
     "Learned",
     "Outcome",
@@ -68,6 +72,8 @@ __all__ = [
     "active",
     "analysis",
     "ask",
+    "baselines",
+    "benchmark",
     "cancel",
     "condition",
     "designs",

@@ -1,4 +1,4 @@
-"""The demo: many seeds of Bayesian optimisation and of random search on Hartmann-6."""
+"""The demo: a new acquisition against the default and three baselines, in five dimensions."""
 
 import argparse
 import importlib.util
@@ -6,58 +6,56 @@ import time
 
 import jax
 import numpy as np
+from jax import Array
 
 import jbo
 
-BUDGET = 60
+BUDGET, FUNCTIONS = 60, [1, 8, 10, 15, 17, 20]  # from each of BBOB's five groups
 
 
-def regret_curves(strategy: jbo.strategies.Strategy, seeds: int) -> np.ndarray:
-    problem = jbo.problems.hartmann6()
+class Optimism(jbo.acquisitions.Marginal):
+    weight: float = 1.0
 
-    def run(seed: jax.Array) -> jax.Array:
-        key = jax.random.key(seed)
-        found = jbo.minimize(problem, problem.space, key=key, budget=BUDGET, strategy=strategy)
-        return found.best_so_far - problem.minimum
-
-    return np.asarray(jbo.sweep(run, np.arange(seeds)))
+    def value(self, mean: Array, std: Array, best: Array) -> Array:
+        return mean - best + self.weight * std
 
 
-def plot(curves: dict[str, np.ndarray], path: str) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for name, regret in curves.items():
-        jbo.plot.regret(regret, label=name, ax=axes)
-    axes.set_title("Hartmann-6")
-    figure.savefig(path, dpi=120)
+def print_table(found: jbo.Benchmark) -> None:
+    """By hand, since pandas is an extra."""
+    rows = dict(zip(found.problems, np.median(found.regret[..., -1], axis=-1), strict=True))
+    rows["mean rank"] = jbo.analysis.rank(found).estimate[:, -1]
+    print(f"{'median regret':24}" + "".join(f"{name:>10}" for name in found.strategies))
+    for name, cells in rows.items():
+        print(f"{name:24}" + "".join(f"{cell:10.3g}" for cell in cells))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m jbo", description=__doc__)
-    parser.add_argument("--seeds", type=int, default=64)
+    parser.add_argument("--seeds", type=int, default=16)
     parser.add_argument("--plot", default="regret.png", help="where to save the plot")
+    parser.add_argument("--bbob", action="store_true", help="needs the extra `benchmark`")
     args = parser.parse_args()
     if args.seeds < 1:
         parser.error("--seeds must be at least 1")
 
-    print(f"Hartmann-6, {args.seeds} seeds of {BUDGET} evaluations, on {jax.default_backend()}\n")
-    print(f"{'median regret after':22}{20:>10}{40:>10}{60:>10}   seconds, with compilation")
-    curves = {}
-    for name, strategy in {
-        "Bayesian optimisation": jbo.BayesOpt(),
-        "Random search": jbo.RandomSearch(),
-    }.items():
-        start = time.perf_counter()
-        curves[name] = regret_curves(strategy, args.seeds)
-        medians = "".join(f"{m:10.2g}" for m in np.median(curves[name], axis=0)[19::20])
-        print(f"{name:22}{medians}   {time.perf_counter() - start:.1f}", flush=True)
+    problems = jbo.problems.bbob_suite(5, FUNCTIONS) if args.bbob else jbo.problems.suite("shifted")
+    strategies = {
+        "Optimism": jbo.BayesOpt(acquisition=Optimism()),
+        "default": jbo.BayesOpt(),
+        "Sobol": jbo.baselines.Sobol(),
+        "CMA-ES": jbo.baselines.CMAES(),
+        "TPE": jbo.baselines.TPE(),
+    }
+    count, start = len(problems) * len(strategies) * args.seeds, time.perf_counter()
+    print(f"{count} runs of {BUDGET} evaluations, on {jax.default_backend()}\n", flush=True)
+    found = jbo.benchmark(problems, strategies, budget=BUDGET, seeds=args.seeds)
+    print_table(found)
+    print(f"\nThat took {time.perf_counter() - start:.0f} s, with compilation.")
     if importlib.util.find_spec("matplotlib"):
-        plot(curves, args.plot)
-        print(f"\nSaved {args.plot}")
+        jbo.plot.benchmark(found).savefig(args.plot, dpi=120)
+        print(f"Saved {args.plot}")
     else:
-        print("\nInstall matplotlib to get a plot too.")
+        print("Install matplotlib to get a plot too.")
 
 
 if __name__ == "__main__":

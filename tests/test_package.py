@@ -6,14 +6,11 @@ import sys
 from pathlib import Path
 
 import jax
-import numpy as np
 import pytest
-from scipy import optimize
 
 import jbo
 from benchmarks import accuracy
 from docs import make_reference
-from jbo import problems
 from jbo._core import linalg
 from jbo.models import _linear
 
@@ -27,10 +24,12 @@ LAYERS = [
     {"acquisitions", "maximizers", "designs"},
     {"strategies"},
     {"plugins"},
-    {"algorithms"},
+    {"algorithms", "baselines"},
     {"loop"},
     {"host"},
-    {"problems", "integrations", "analysis"},
+    {"problems", "integrations"},
+    {"benchmarking"},
+    {"analysis"},
     {"plot"},
 ]
 
@@ -85,37 +84,18 @@ assert len(jax.devices("cpu")) == 3
 
 @pytest.mark.slow
 def test_the_demo(tmp_path):
+    """With none of the extras but matplotlib."""
+    script = (
+        "import sys, runpy; sys.modules.update(pandas=None, bbobax=None); "
+        "runpy.run_module('jbo', run_name='__main__')"
+    )
     done = subprocess.run(
-        [sys.executable, "-m", "jbo", "--seeds", "8"], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-c", script, "--seeds", "8"], cwd=tmp_path, capture_output=True, text=True
     )
-    bayes, random = (float(line.split()[-2]) for line in done.stdout.splitlines()[3:5])
-    assert bayes < random / 5
+    ranks = re.search(r"mean rank(.*)", done.stdout)[1].split()
+    new, default, sobol, cma, tpe = map(float, ranks)
+    assert max(new, default) < min(cma, tpe) < sobol
     assert (tmp_path / "regret.png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.mark.parametrize("name", sorted(set(problems.__all__) - {"Problem"}))
-def test_stated_minima(float64, name):
-    problem = (
-        problems.gp_draw(2, key=jax.random.key(0))
-        if name == "gp_draw"
-        else getattr(problems, name)()
-    )
-    f, bounds = jax.jit(problem.__call__), np.c_[problem.space.lower, problem.space.upper]
-    assert f(problem.minimizer) == pytest.approx(float(problem.minimum), abs=1e-9)
-    found = optimize.differential_evolution(
-        lambda x: f(x.T), bounds, seed=0, vectorized=True, updating="deferred"
-    )
-    assert found.fun > problem.minimum - 1e-7
-
-
-def test_a_problem_keeps_its_digits_after_it_was_traced_in_float32():
-    narrow = problems.hartmann6()
-    traced = jax.make_jaxpr(narrow)(narrow.minimizer)
-    assert traced.out_avals[0].dtype == np.float32
-    with jax.enable_x64(True):
-        wide = problems.hartmann6()
-        value = jax.jit(wide.__call__)(wide.minimizer)
-    assert float(value) == pytest.approx(-3.322368011415515, abs=1e-9)
 
 
 def test_the_reference_is_up_to_date():

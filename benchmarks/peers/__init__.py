@@ -1,6 +1,7 @@
 """Run a peer on a problem. Each keeps its defaults, and those here start from 10 points."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -22,14 +23,21 @@ def optuna_study(**settings):
     return optuna.create_study(**settings)
 
 
-def run_optuna(observe, problem, seed):
+def run_sobol(observe, problem, seed):
+    from scipy.stats import qmc
+
+    for u in qmc.Sobol(problem.dim, seed=seed).random(problem.budget):
+        observe(u)
+
+
+def run_optuna(observe, problem, seed, sampler="GPSampler"):
     import optuna
 
     def objective(trial):
         u = [trial.suggest_float(f"x{i}", 0, 1) for i in range(problem.dim)]
         return observe(np.array(u)).item()
 
-    sampler = optuna.samplers.GPSampler(seed=seed, n_startup_trials=NUM_INITIAL)
+    sampler = getattr(optuna.samplers, sampler)(seed=seed, n_startup_trials=NUM_INITIAL)
     optuna_study(sampler=sampler).optimize(objective, n_trials=problem.budget)
 
 
@@ -59,6 +67,8 @@ PEERS = {
     "botorch": run_botorch,
     "botorch_saas": run_saas,
     "optuna": run_optuna,
+    "tpe": partial(run_optuna, sampler="TPESampler"),
+    "sobol": run_sobol,
     "cma": run_cma,
     "random": run_random,
     "ax": run_ax,

@@ -1,5 +1,7 @@
 """The geometry of several objectives, all maximised. An absent point is a row of -inf."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -72,3 +74,26 @@ def undominated_boxes(points: Array, reference: Array) -> tuple[Array, Array]:
     lower = jnp.stack([left[first], bottom[row, first], z[row]], 1)
     upper = jnp.stack([right[last], top[row, first], jnp.full(2 * n + 1, jnp.inf)], 1)
     return lower, jnp.where(used[:, None], upper, lower)
+
+
+def hypervolume_so_far(points: Array, reference: Array) -> Array:
+    """That of the first 1, 2, ..., n of `points` (n, m), in O(nᵐ) and with no sort in a loop."""
+    heights, n = jnp.maximum(points - reference, 0), len(points)
+    orders = jnp.argsort(-heights, axis=0)
+    thickness = -jnp.diff(jnp.take_along_axis(heights, orders, 0), axis=0, append=0)
+
+    def volumes(widths: Array, axis: int) -> Array:
+        """Down the slices of one axis. A point has no width until it is in them."""
+
+        def add(carry: tuple[Array, Array], piece: tuple[Array, Array]) -> tuple[Any, None]:
+            (total, seen), (row, depth) = carry, piece
+            if axis == 1:  # the widest so far, for each count of points
+                areas = seen = jnp.maximum(seen, widths[row] * (jnp.arange(n) >= row))
+            else:
+                areas = volumes(seen := seen.at[row].set(widths[row]), axis - 1)
+            return (total + depth * areas, seen), None
+
+        slices = orders[:, axis], thickness[:, axis]
+        return control.scan(add, (jnp.zeros(n), jnp.zeros(n)), slices)[0][0]
+
+    return volumes(heights[:, 0], len(reference) - 1)

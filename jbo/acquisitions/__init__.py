@@ -1,6 +1,7 @@
 """What a point is worth trying for. Batches, noise and constraints compose with each of these."""
 
 from jbo.acquisitions._augmented import AugmentedLogEI
+from jbo.acquisitions._bare import evaluate
 from jbo.acquisitions._base import Acquisition, Marginal
 from jbo.acquisitions._belief import Belief
 from jbo.acquisitions._entropy import MaxValueEntropy
@@ -22,4 +23,5 @@ __all__ = [
     "MaxValueEntropy",
     "Scalarized",
     "Thompson",
+    "evaluate",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jbo._core.pytree import Pytree, static
@@ -40,6 +41,7 @@ class Belief(Pytree, kw_only=True):
     draw_points: Callable[[Array, int], Array] = static()
     """From a key and a count to random points of the space."""
     has_weight: bool = static(default=False)  # from a plugin
+    observed: range = static(default=range(0))  # the rows of the fantasies that are not pending
 
     @property
     def posterior(self) -> Posterior:
@@ -55,6 +57,28 @@ class Belief(Pytree, kw_only=True):
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The objectives' mean (fantasies, n, objectives) and deviation (n, objectives)."""
         return self.models["objective"].predict(x)
+
+    def covariance(self, a: Array, b: Array) -> Array:
+        """The first objective's (n, m), given the fantasies; `posterior`'s is before them."""
+        return self.models["objective"].column(0).covariance(a, b)
+
+    @property
+    def pending(self) -> tuple[Array, Array]:
+        """The points (a, D) in flight or earlier in the batch, and which rows (a,) count."""
+        if (drawn := self.models["objective"].column(0).fantasies) is None:
+            return jnp.zeros((0, len(self.incumbent))), jnp.zeros(0, bool)
+        rows = np.delete(np.arange(len(drawn.x)), self.observed)
+        return drawn.x[rows], drawn.mask[rows]
+
+    @property
+    def real_columns(self) -> np.ndarray:
+        """Internal: which of the model's inputs (D,) can take any value."""
+        space = self.region.space
+        return np.repeat((space.levels == 0) & (not space.is_listed), space.widths)
+
+    def between(self, start: Array, x: Array, share: np.ndarray) -> Array:
+        """Internal: a `share` of the way from `start` to `x`, with x's own discrete values."""
+        return jnp.where(self.real_columns, jnp.clip(start + share * (x - start), 0, 1), x)
 
     @property
     def is_constrained(self) -> bool:

@@ -44,7 +44,7 @@ class KnowledgeGradient(Acquisition):
         tried = jnp.where(belief.models.observations.mask[:, :1], tried, belief.incumbent)
         peak, anywhere = _peak(belief), belief.draw_points(belief.key, _NUM_PROBES)
         shares = np.minimum(np.geomspace(0.03, 10, _NUM_PROBES), 1)[:, None]
-        probes = jnp.vstack([tried, _between(belief, peak, anywhere, shares)])
+        probes = jnp.vstack([tried, belief.between(peak, anywhere, shares)])
         means, std = (model := belief.models["objective"]).moments(probes)
         mean = means.mean(axis=0)
         hope = jnp.where(belief.models.is_likely(probes), mean + _OPTIMISM * std, -jnp.inf)
@@ -62,8 +62,8 @@ class KnowledgeGradient(Acquisition):
     def score(self, prepared: tuple[Belief, Array], x: Array) -> Array:
         belief, rivals = prepared
         model, own = belief.models["objective"], x[:, None]
-        if _real_columns(belief).any():
-            own = jnp.hstack([own, _between(belief, rivals[0], own, np.array(_SHARES)[:, None])])
+        if belief.real_columns.any():
+            own = jnp.hstack([own, belief.between(rivals[0], own, np.array(_SHARES)[:, None])])
 
         def per_candidate(shared: Array, its_own: Array) -> Array:
             """(..., n, points), from the rivals' (..., r) and the others' (..., n k)."""
@@ -109,20 +109,9 @@ def log_lift(heights: Array, slopes: Array, counts: Array) -> Array:
     return jax.nn.logsumexp(jnp.where(has_corner, log_improvement(-jnp.abs(gap), gain), -1e30))
 
 
-def _real_columns(belief: Belief) -> np.ndarray:
-    """Which of the model's inputs (D,) can take any value."""
-    space = belief.region.space
-    return np.repeat((space.levels == 0) & (not space.is_listed), space.widths)
-
-
-def _between(belief: Belief, peak: Array, x: Array, share: np.ndarray) -> Array:
-    """A `share` of the way from the peak to `x`, with x's own discrete values."""
-    return jnp.where(_real_columns(belief), jnp.clip(peak + share * (x - peak), 0, 1), x)
-
-
 def _peak(belief: Belief) -> Array:
     """The mean's, uphill from the incumbent, if it is likely to be feasible."""
-    start, real = belief.incumbent, _real_columns(belief)
+    start, real = belief.incumbent, belief.real_columns
     if not real.any():
         return start
     found = bfgs(

@@ -1,6 +1,7 @@
 """Statistics and tables of a sweep's runs."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Literal
 
 import jax
@@ -46,9 +47,7 @@ def summarize(
     """
     if statistic not in ("median", "mean"):
         raise ValueError(f"statistic must be 'median' or 'mean', not {statistic!r}")
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, not {confidence!r}")
-    ranked, rng = np.sort(_runs(regret, "regret"), axis=0), np.random.default_rng(0)
+    ranked = np.sort(_runs(regret, "regret"), axis=0)
     count = len(ranked)
 
     def of(rows: np.ndarray) -> np.ndarray:
@@ -57,9 +56,18 @@ def summarize(
         with np.errstate(invalid="ignore"):  # between -inf and inf, NaN is the answer
             return ranked[middle if statistic == "median" else rows].mean(axis=0)
 
-    resampled = [of(rng.integers(count, size=count)) for _ in range(_RESAMPLES)]
-    tails = (1 - confidence) / 2, (1 + confidence) / 2
-    return Summary(of(np.arange(count)), *np.quantile(resampled, tails, axis=0, method="nearest"))
+    return bootstrap(of, count, confidence)
+
+
+def bootstrap(statistic: Callable[[np.ndarray], Any], count: int, confidence: float) -> Summary:
+    """Of a `statistic` of some row numbers, under `count`."""
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, not {confidence!r}")
+    rng, tails = np.random.default_rng(0), ((1 - confidence) / 2, (1 + confidence) / 2)
+    resampled = [statistic(rng.integers(count, size=count)) for _ in range(_RESAMPLES)]
+    return Summary(
+        statistic(np.arange(count)), *np.quantile(resampled, tails, axis=0, method="nearest")
+    )
 
 
 def compare(first: Any, second: Any, *, confidence: float = 0.95) -> Comparison:

@@ -96,7 +96,7 @@ class ChunkRunner:
                     raise
             self._is_guess = False
             self._resize(min(math.ceil(self._given / 2), self._lanes))
-            warnings.warn(f"{message}: going on with {self.chunk_size}", stacklevel=6)
+            warnings.warn(f"{message}: going on with {self.chunk_size}", stacklevel=7)
 
     def _resize(self, most: float) -> None:
         """Equal chunks, since a lane that is padding costs as much as any."""

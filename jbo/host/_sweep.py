@@ -43,25 +43,44 @@ def sweep(
     """
     if not is_concrete(inputs):
         raise TypeError("sweep runs on the host: under jit or vmap, use jax.vmap(fn)")
-    with off_the_users_mesh():
-        fn, inputs = as_pytree(fn), _as_inputs(inputs)
-        one_input = jax.tree.map(lambda leaf: _spec(leaf.shape[1:], leaf.dtype), inputs)
-        traced, total = trace_one(fn, one_input), len(jax.tree.leaves(inputs)[0])
-        results = _room_for(total, traced.out_info)
-        devices = list(jax.devices() if devices is None else devices)
-        if not devices:
-            raise ValueError("devices is empty")
-        run_bytes = max(_bytes_in((one_input, traced.out_info)), 1)
-        runner = ChunkRunner(fn, traced, devices, total, chunk_size, run_bytes)
-        file = None
-        if checkpoint is not None:
-            file = SweepFile(checkpoint, traced, (fn, inputs), shared=runner.is_shared)
-        _fill(results, inputs, runner, file, progress)
-        if is_debugging_nans():
-            _repeat_first_nan(fn, inputs, results)
-        outputs = _as_outputs(results, traced.out_info)
-        _explain_a_blank(fn, inputs, results, traced.out_info)
-        return outputs
+    runs = Sweep(fn, inputs, devices, chunk_size)
+    with progress_bar(progress, total=runs.total, initial=0, unit="run") as bar:
+        return runs.run(bar, None if checkpoint is None else lambda _: checkpoint)
+
+
+class Sweep:
+    """Traced and checked, but not yet compiled."""
+
+    def __init__(self, fn: Any, inputs: Any, devices: Any, chunk_size: int | None) -> None:
+        with off_the_users_mesh():
+            self._fn, self._inputs = fn, inputs = as_pytree(fn), _as_inputs(inputs)
+            one_input = jax.tree.map(lambda leaf: _spec(leaf.shape[1:], leaf.dtype), inputs)
+            self._traced = traced = trace_one(fn, one_input)
+            self.total = len(jax.tree.leaves(inputs)[0])
+            self._results = _room_for(self.total, traced.out_info)
+            if not (devices := list(jax.devices() if devices is None else devices)):
+                raise ValueError("devices is empty")
+            run_bytes = max(_bytes_in((one_input, traced.out_info)), 1)
+            self._runner = ChunkRunner(fn, traced, devices, self.total, chunk_size, run_bytes)
+
+    def run(self, bar: Any, directory: Callable[[str], Any] | None) -> Any:
+        """`directory` says where to keep the runs of the experiment with a given fingerprint."""
+        fn, inputs, results, one_output = (
+            self._fn,
+            self._inputs,
+            self._results,
+            self._traced.out_info,
+        )
+        with off_the_users_mesh():
+            file = None
+            if directory is not None:
+                file = SweepFile(directory, self._traced, (fn, inputs), self._runner.is_shared)
+            _fill(results, inputs, self._runner, file, bar)
+            if is_debugging_nans():
+                _repeat_first_nan(fn, inputs, results)
+            outputs = _as_outputs(results, one_output)
+            _explain_a_blank(fn, inputs, results, one_output)
+            return outputs
 
 
 def _bytes_in(tree: Any) -> int:
@@ -79,24 +98,20 @@ def _room_for(total: int, one_output: Any) -> list[np.ndarray]:
 
 
 def _fill(
-    results: list[np.ndarray],
-    inputs: Any,
-    runner: ChunkRunner,
-    file: SweepFile | None,
-    progress: bool | None,
+    results: list[np.ndarray], inputs: Any, runner: ChunkRunner, file: SweepFile | None, bar: Any
 ) -> None:
     start, total = file.resume(results) if file else 0, len(jax.tree.leaves(inputs)[0])
-    with progress_bar(progress, total=total, initial=start, unit="run") as bar:
-        while start < total:
-            runner.prepare(take(inputs, slice(1)))
-            chunk = runner.run(take(inputs, slice(start, start + runner.chunk_size)))
-            stop = min(start + runner.chunk_size, total)  # which may have shrunk to fit
-            for whole, part in zip(results, chunk, strict=True):
-                whole[start:stop] = part
-            if file:
-                file.save(start, stop, chunk)
-            bar.update(stop - start)
-            start = stop
+    bar.update(start)
+    while start < total:
+        runner.prepare(take(inputs, slice(1)))
+        chunk = runner.run(take(inputs, slice(start, start + runner.chunk_size)))
+        stop = min(start + runner.chunk_size, total)  # which may have shrunk to fit
+        for whole, part in zip(results, chunk, strict=True):
+            whole[start:stop] = part
+        if file:
+            file.save(start, stop, chunk)
+        bar.update(stop - start)
+        start = stop
 
 
 def _explain_a_blank(fn: Any, inputs: Any, results: list[np.ndarray], one_output: Any) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -22,10 +22,10 @@ class SweepFile:
     """Of several processes that have `shared` a sweep, only the first touches the disk."""
 
     def __init__(
-        self, path: str | os.PathLike[str], traced: Any, inputs: Any, shared: bool
+        self, directory: Callable[[str], Any], traced: Any, inputs: Any, shared: bool
     ) -> None:
-        self._directory = resolved(path)
         self._experiment = fingerprint(traced.jaxpr, *jax.tree.leaves(inputs))
+        self._directory = resolved(directory(self._experiment))
         self._as_released = functools.cache(lambda: _fingerprint_of_lowered(traced, inputs))
         if self._directory.is_file():
             raise ValueError(f"{self._directory} is a file: a sweep's checkpoint is a directory")

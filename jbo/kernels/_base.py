@@ -44,8 +44,8 @@ class Kernel(Learnable):
     def draw_basis(self, key: Array, size: int, dim: int) -> Any:
         """The random numbers behind `basis`. Only function draws and random features need it."""
         raise NotImplementedError(
-            f"{type(self).__name__} has no draw_basis and basis, which function draws, "
-            "Thompson sampling and random Fourier features need"
+            f"{type(self).__name__} has no draw_basis and basis, which function draws "
+            "and random Fourier features need"
         )
 
     def basis(self, draws: Any, x: Array) -> Array:

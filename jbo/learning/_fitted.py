@@ -109,7 +109,7 @@ class FittedModel(Pytree, kw_only=True):
         return self.replace(posterior=self.posterior.inverted(), fantasies=given)
 
     def covariance(self, a: Array, b: Array) -> Array:
-        """Internal: given the fantasies."""
+        """Internal: of one column, given the fantasies."""
         covariance = self.posterior.covariance(a, b)
         if self.fantasies is None:
             return covariance

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 
 from jbo._core.compilation import is_long, program
 from jbo._core.modes import Modes, in_modes, raise_at_first_nan, users_modes
@@ -34,6 +35,21 @@ def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, int | float | complex) or hasattr(leaf, "shape")
 
 
+def _traceable(args: Any, in_model: bool = False) -> Any:
+    """A model, such as one of equinox, branches on its plain flags and sizes, so those stay."""
+
+    def is_model(node: Any) -> bool:
+        return node is not args and callable(node) and not isinstance(node, Pytree | Partial)
+
+    def of(node: Any) -> Any:
+        if is_model(node) and not jax.tree_util.all_leaves([node]):
+            return _traceable(node, True)
+        is_setting = in_model and type(node) in (bool, int)
+        return node if _is_array(node) and not is_setting else _Fixed(node)
+
+    return jax.tree.map(of, args, is_leaf=is_model)
+
+
 def _unwrapped(leaf: Any) -> Any:
     return leaf.value if isinstance(leaf, _Fixed) else leaf
 
@@ -50,8 +66,7 @@ class Objective(Pytree):
             raise TypeError(f"fn must be a function of one point, not {fn!r:.80}")
         if not isinstance(args, tuple | list):
             raise TypeError(f"args must be a tuple, such as (data,), not {type(args).__name__}")
-        args = jax.tree.map(lambda leaf: leaf if _is_array(leaf) else _Fixed(leaf), tuple(args))
-        return unshared(cls(as_pytree(fn), args, bool(has_key), users_modes()))
+        return unshared(cls(as_pytree(fn), _traceable(tuple(args)), bool(has_key), users_modes()))
 
     def __call__(self, space: Space, x: Any, key: Array) -> Outcome:
         args = jax.tree.map(_unwrapped, self.args, is_leaf=lambda node: isinstance(node, _Fixed))

@@ -40,9 +40,7 @@ class Predictor(Pytree):
 
     def draw(self, key: Array) -> Callable[[Array], Array]:
         """One function from points (m, d) to values (m,), as a pytree."""
-        raise NotImplementedError(
-            f"{type(self).__name__} has no draw, which function draws and Thompson sampling need"
-        )
+        raise NotImplementedError(f"{type(self).__name__} has no draw, which function draws need")
 
 
 class _Reader(Pytree):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from jbo._core.checks import as_float, check_type
-from jbo.analysis import summarize
+from jbo.analysis import Summary, summarize
 from jbo.loop._result import Result
 from jbo.loop._state import objective_of
 from jbo.plot._axes import coordinates, or_new, title_of
@@ -38,21 +38,34 @@ def regret(
     curves = np.atleast_2d(as_float(curves, "curves"))
     if curves.ndim != 2:
         raise ValueError(f"curves must have shape (runs, evaluations), not {curves.shape}")
-    summary, steps = summarize(curves, statistic=statistic), np.arange(curves.shape[1]) + 1
     ax = or_new(ax)
+    band(ax, np.arange(curves.shape[1]) + 1, summarize(curves, statistic=statistic), label, color)
+    ax.set(xlabel="evaluations", ylabel=f"{statistic} regret", yscale=scale_of_regret(ax))
+    if label is not None:
+        legend(ax, ax)
+    return ax
+
+
+def band(
+    ax: Any, steps: Any, summary: Summary, label: str | None, color: Any, **style: Any
+) -> None:
     (line,) = ax.plot(
-        steps, summary.estimate, color=color, label=label, gid=label and "labelled regret"
+        steps, summary.estimate, color=color, label=label, gid=label and "labelled", **style
     )
     ax.fill_between(steps, summary.lower, summary.upper, color=line.get_color(), alpha=0.2, lw=0)
+
+
+def scale_of_regret(ax: Any) -> str:
+    """A regret may dip under zero by rounding, or because the minimum is an estimate."""
     low, high = np.nan_to_num(ax.dataLim.intervaly)
-    # A regret may dip under zero by rounding, or because the minimum is an estimate.
-    scale = "log" if high > 0 and low > -1e-3 * high else "linear"
-    ax.set(xlabel="evaluations", ylabel=f"{statistic} regret", yscale=scale)
-    if label is not None:
-        lines = [one for one in ax.lines if one.get_gid() or one.get_label()[:1] != "_"]
-        for text in ax.legend(lines, [one.get_label() for one in lines]).get_texts():
-            text.set_parse_math(False)
-    return ax
+    return "log" if high > 0 and low > -1e-3 * high else "linear"
+
+
+def legend(owner: Any, ax: Any, **place: Any) -> None:
+    """Of the lines on `ax`, whose labels are plain text, even if they begin with an underscore."""
+    lines = [one for one in ax.lines if one.get_gid() or one.get_label()[:1] != "_"]
+    for text in owner.legend(lines, [one.get_label() for one in lines], **place).get_texts():
+        text.set_parse_math(False)
 
 
 def curves(result: Result, *, objective: int | str = 0, ax: Any = None) -> Any:

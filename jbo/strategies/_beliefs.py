@@ -38,7 +38,7 @@ class Beliefs:
     ) -> None:
         several = context.gains.shape[1] > 1
         self.acquisition, self.context, self.models = acquisition, context, models
-        self.weight = weight
+        self.weight, self.observed = weight, range(0)
         weights_key = jax.random.fold_in(context.key, FRONT) if several else None
         self.evaluated, parts = models.evaluated(weights_key), []
         self.is_moved = bool(context.region.fixed) or context.inside is not None
@@ -48,7 +48,7 @@ class Beliefs:
             parts.append((jnp.zeros((earlier, context.x.shape[1])), jnp.zeros(earlier, bool)))
         if acquisition.noisy and acquisition.uses_fantasies:
             rows, seen = _most_promising(self.evaluated), self.evaluated
-            real = seen.done[rows]
+            real, self.observed = seen.done[rows], range(earlier, earlier + len(rows))
             parts.append((seen.x[rows], real))
             feasible = seen.feasible[rows] & ~real if self.is_moved else False
             self.evaluated = seen.replace(feasible=seen.feasible.at[rows].set(feasible))
@@ -133,6 +133,7 @@ class Beliefs:
             + seen.noise_variance,
             models=models,
             region=region,
+            observed=self.observed,
             has_weight=self.weight is not None,
             draw_points=lambda key, count: region.encode(context.random_points(key, count)),
         )

@@ -41,7 +41,7 @@ def after_design(
     size, sizes = design_size(num_initial, context.plugins), context.sizes
     live = context.done | context.failed | context.pending
     designing = is_designing(size, jnp.sum(live), jnp.sum(context.done))
-    points = _design_points(context, design or Sobol(), size, designing)
+    points = design_points(context, design or Sobol(), size, designing)
     with jax.debug_nans(False):  # no acquisition scored them
         from_design = Proposal(points, context.memory, jnp.full(context.count, jnp.nan, float))
     if sizes.designing == size:
@@ -78,7 +78,7 @@ def is_designing(size: int, num_live: Any, num_done: Any) -> Any:
     return (num_live < size) | (num_done < max(1, min(size, _MIN_SUCCESSES)))
 
 
-def _design_points(context: Context, design: Design, size: int, designing: Array) -> Array:
+def design_points(context: Context, design: Design, size: int, designing: Array) -> Array:
     """The design's next points; or later ones, if results at those were observed already."""
     dim, near = context.x.shape[1], _SAME_POINT / max(size, _NUM_INITIAL)
 

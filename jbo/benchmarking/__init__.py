@@ -1,0 +1,1 @@
+"""Every strategy on every problem, as a few sweeps."""

@@ -34,7 +34,7 @@ def evaluate(
     space: Box | None = None,
     key: Array | None = None,
 ) -> Array:
-    """The scores (...) of the points `x` (..., d), under a `posterior` from `condition` or `fit`.
+    """The scores (...) of the points `x` (..., d), under a `posterior` from `condition`.
 
     Higher is better. The value to beat is `best`, or else the best posterior mean at the `observed`
     points (n, d). Points that are `pending` (a, d) are fantasised. An acquisition that looks at

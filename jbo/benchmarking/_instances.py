@@ -39,14 +39,11 @@ def stack_of(tree: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Instances:
-    """A `stack` of one problem, or of one for each seed, and the shapes of its `outcome`."""
+    """A `stack` of `count` problems, one or one for each seed, and the shapes of its `outcome`."""
 
     stack: Problem
+    count: int
     outcome: Any
-
-    @property
-    def count(self) -> int:
-        return len(jax.tree.leaves(self.stack)[0])
 
     @property
     def first(self) -> Problem:
@@ -72,7 +69,8 @@ def instances_of(
     for name, problem in problems.items():
         with noting(f"the problem {name!r}"):
             stack = stacks[name] if name in stacks else stack_of(problem.replace(minimizer=None))
-            found[name] = Instances(stack, _checked_outcome(take(stack, 0)))
+            count = len(seeds) if name in stacks else 1
+            found[name] = Instances(stack, count, _checked_outcome(take(stack, 0)))
     return found
 
 

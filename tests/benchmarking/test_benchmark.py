@@ -131,6 +131,12 @@ def test_tables_labels_and_conditions():
 
 
 @pytest.mark.slow
+def test_a_problem_may_hold_no_array():
+    problem = Problem(lambda x: 1.0 * (x["kind"] == "a"), {"kind": Categorical(["a", "b"])})
+    assert not jbo.benchmark({"p": problem}, SOBOL, budget=2, seeds=2).regret[..., -1].any()
+
+
+@pytest.mark.slow
 def test_an_unknown_or_beaten_minimum_gives_way_to_the_best_run():
     given = {"unknown": Problem(bowl, SQUARE), "wrong": Problem(bowl, SQUARE, 0.2)}
     with pytest.warns(RuntimeWarning, match="'wrong' beat its stated optimum"):

@@ -8,6 +8,7 @@ from jbo import (
     features,
     kernels,
     learning,
+    likelihoods,
     maximizers,
     means,
     models,
@@ -41,6 +42,7 @@ from jbo.loop._surrogate import surrogate
 from jbo.models._fit import fit
 from jbo.models._regression import (
     condition,
+    leave_one_out,
     log_evidence,
     predict,
     predict_joint,
@@ -84,6 +86,8 @@ __all__ = [
     "kernels",
     "labels",
     "learning",
+    "leave_one_out",
+    "likelihoods",
     "load",
     "log_evidence",
     "maximize",

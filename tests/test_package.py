@@ -17,7 +17,7 @@ from jbo.models import _linear
 LAYERS = [
     {"_core"},
     {"priors"},
-    {"kernels", "means", "spaces", "warps"},
+    {"kernels", "likelihoods", "means", "spaces", "warps"},
     {"features"},
     {"models"},
     {"learning", "rows"},

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbo._core import statistics
 from jbo._core.checks import as_float, numpy_for, require
 from jbo._core.dataset import Dataset
 from jbo._core.pytree import Pytree, as_pytree, static
@@ -98,6 +99,7 @@ class Defaults(Pytree, kw_only=True):
     jitter: Any = 0.0
     better: Any = 0.0  # the sign of an improvement; 0 while all values are equal
     wide: tuple[bool, ...] | None = static(default=None)  # inputs whose ends are not most of them
+    units: tuple[Any, ...] = ()  # the origin and the span (d,) of inputs that were only scaled
 
     @property
     def data(self) -> Dataset:
@@ -108,10 +110,25 @@ class Defaults(Pytree, kw_only=True):
         return self.wide is None
 
     def with_variance_times(self, factor: Any) -> Self:
-        old: Any = self.variance
-        initial, bounds = jax.tree.map(lambda v: v * factor, (old.initial, old.bounds))
-        prior = old.prior.replace(median=initial)
-        return self.replace(variance=old.replace(initial=initial, bounds=bounds, prior=prior))
+        return self.replace(variance=_times(self.variance, factor))
+
+    def for_values(self, y: Array) -> Self:
+        """On the scale of these values (n,), in place of the data's."""
+        data, old = self.data.replace(y=y), self.mean
+        centre, deviation = statistics.centre_and_scale(y, data.mask)
+        ratio, prior = deviation / self.deviation, cast(Any, old.prior)
+        mean = old.replace(
+            initial=centre,
+            bounds=jax.tree.map(lambda v: centre + ratio * (v - old.initial), old.bounds),
+            prior=prior and prior.replace(mean=centre, std=ratio * prior.std),
+            _unit=deviation,
+        )
+        return self.with_variance_times(ratio**2).replace(
+            noise_variance=_times(self.noise_variance, ratio**2),
+            mean=mean,
+            deviation=deviation,
+            read_data=lambda: data,
+        )
 
     def for_columns(self, columns: np.ndarray) -> Self:
         """For these inputs alone, which are closer together, and so need shorter lengthscales."""
@@ -129,7 +146,13 @@ class Defaults(Pytree, kw_only=True):
             lengthscale=old.replace(initial=initial, bounds=bounds, prior=prior, _repeats=repeats),
             read_data=lambda: (data := self.data).replace(x=data.x[:, columns]),
             wide=self.wide and tuple(self.wide[column] for column in columns),
+            units=tuple(part[columns] for part in self.units),
         )
+
+
+def _times(old: Any, factor: Any) -> Learned:
+    initial, bounds = jax.tree.map(lambda v: v * factor, (old.initial, old.bounds))
+    return old.replace(initial=initial, bounds=bounds, prior=old.prior.replace(median=initial))
 
 
 class Learnable(Pytree):

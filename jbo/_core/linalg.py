@@ -13,8 +13,10 @@ from jax.custom_derivatives import SymbolicZero
 from jbo._core import control
 from jbo._core.lapack import cholesky_of, inverse_of, qr_of, solve, solve_tangent
 from jbo._core.modes import unchecked
+from jbo._core.special import positive
 
 _FEW_ROWS = 100  # below which d differences for each pair take little room, and save time
+_KRYLOV_TURNS = 100
 
 # GPUs and TPUs round the inputs of float32 products unless told otherwise.
 dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
@@ -88,6 +90,19 @@ def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple:
     return (q, r), (change - dot(q, upper), dot(upper, r))
 
 
+@jax.custom_jvp
+def gram(rows: Array) -> Array:
+    """`rows rowsᵀ`, whose derivative takes one product, where the chain rule would take two."""
+    return dot(rows, rows.T)
+
+
+@gram.defjvp
+@unchecked
+def _gram_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    half = dot(tangents[0], primals[0].T)
+    return gram(*primals), half + half.T
+
+
 def row_scale(diagonal: Array) -> Array:
     """A covariance's diagonal as `cholesky`'s scale, which must be positive."""
     return jnp.where(diagonal == 0, math.sqrt(jnp.finfo(diagonal.dtype).tiny), diagonal)
@@ -115,6 +130,31 @@ def _energy_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
     inverse = solve(root, inverse_root, "T").T
     slope = (inverse - jnp.outer(alpha, alpha)) / 2
     return energy, jnp.sum(slope * tangents[0]) + dot(alpha, tangents[1])
+
+
+def solve_linear(operator: Callable[[Array], Array], b: Array) -> Array:
+    """The x with `operator(x) = b`, for a linear operator whose eigenvalues are clustered."""
+    return lax.custom_linear_solve(operator, b, _least_residual, _least_residual)
+
+
+def _least_residual(operator: Callable[[Array], Array], b: Array) -> Array:
+    """Generalised conjugate residuals. JAX's GMRES does not run on a mesh."""
+    eps, turns = jnp.finfo(b.dtype).eps, min(b.size, _KRYLOV_TURNS)
+
+    def turn(carry: tuple) -> tuple:
+        x, residual, found, count = carry
+        pair = jnp.stack([residual, operator(residual.reshape(b.shape)).ravel()])
+        pair -= dot(dot(found[1], pair[1]), found)  # so that the images are orthogonal
+        pair /= positive(jnp.linalg.norm(pair[1]))
+        move = dot(pair[1], residual) * pair
+        return x + move[0], residual - move[1], found.at[:, count].set(pair), count + 1
+
+    def goes_on(carry: tuple) -> Array:
+        return (jnp.linalg.norm(carry[1]) > eps**0.8) & (carry[3] < turns)
+
+    size = positive(jnp.linalg.norm(b))
+    start = jnp.zeros(b.size), b.ravel() / size, jnp.zeros((2, max(turns, 1), b.size)), 0
+    return size * control.while_loop(goes_on, turn, start)[0].reshape(b.shape)
 
 
 def squared_distances(a: Array, b: Array, scale: Array) -> Array:

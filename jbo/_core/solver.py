@@ -44,13 +44,17 @@ def bfgs(
     still teaches curvature, and shortens the next. Moves are measured by their largest
     coordinate. The search ends once the next step is expected to gain less than `tolerance`.
     `inverse_hessian` may come from a similar problem; zeros mean that nothing is known.
+    If it is (k, 2, d), it holds only the last k moves and changes of the gradient: L-BFGS.
     A `rival` start is the second evaluation, and takes over if it is lower by `margin`.
     A search `in_batch` takes all its turns on an accelerator, to the same end: some other would
     need them, and a loop of unknown length waits for the host at each.
     It can be differentiated in reverse if `steps` is an integer, or is at most `most_steps`.
     """
     lower, upper = bounds
-    identity, zeros = jnp.eye(len(start), dtype=start.dtype), jnp.zeros_like(start)
+    zeros = jnp.zeros_like(start)
+    if inverse_hessian is None:
+        inverse_hessian = jnp.zeros(2 * start.shape, start.dtype)
+    update, newton = (_update, _newton) if inverse_hessian.ndim == 2 else (_remember, _recall)
 
     def free_gradient(at: Solution) -> tuple[Array, Array]:
         pinned = ((at.x <= lower) & (at.gradient > 0)) | ((at.x >= upper) & (at.gradient < 0))
@@ -73,7 +77,7 @@ def bfgs(
             move, is_good = lax.select(is_leap, zeros, move), better | is_leap
             known = lax.select(better & is_leap, jnp.zeros_like(known), known)
         change = lax.select(finite & (move != 0), gradient - at.gradient, zeros)
-        curvature = _update(known, move, change, identity)
+        curvature = update(known, move, change)
 
         moved = greatest(jnp.abs(move))
         reach = lax.select(is_good, jnp.clip(3 * moved, reach, max_step), 0.4 * moved)
@@ -86,7 +90,8 @@ def bfgs(
         )
         slope, free = free_gradient(at)
         steepest = slope * reach / positive(greatest(jnp.abs(slope)))
-        direction = -lax.select(jnp.trace(curvature) > 0, free * dot(curvature, slope), steepest)
+        is_known, newtons = newton(curvature, slope)
+        direction = -lax.select(is_known, free * newtons, steepest)
         expected = jnp.minimum(-dot(direction, slope), reach * jnp.sum(jnp.abs(slope)))
         converged = expected <= tolerance
         converged = converged if rival is None else converged & (count > 0)
@@ -106,7 +111,7 @@ def bfgs(
         x=jnp.clip(start, lower, upper),
         value=jnp.asarray(jnp.inf, start.dtype),
         gradient=zeros,
-        inverse_hessian=0 * identity if inverse_hessian is None else inverse_hessian,
+        inverse_hessian=inverse_hessian,
         converged=jnp.asarray(False),
     )
     carry = (first, zeros, jnp.asarray(first_step, start.dtype)), jnp.asarray(0)
@@ -116,14 +121,45 @@ def bfgs(
     return last.replace(converged=last.converged & jnp.isfinite(last.value))
 
 
-def _update(inverse_hessian: Array, move: Array, change: Array, identity: Array) -> Array:
-    """The BFGS update, skipped where the step saw no positive curvature."""
+def _curvature(move: Array, change: Array) -> tuple[Array, Array, Array]:
+    """Whether the step saw positive curvature; and if so `move · change` and `change · change`."""
     curvature, change_squared = dot(move, change), dot(change, change)
     usable = curvature > 1e-5 * jnp.sqrt(change_squared * dot(move, move))
-    curvature, change_squared = (jnp.where(usable, v, 1) for v in (curvature, change_squared))
-    known = jnp.trace(inverse_hessian) > 0
+    return usable, jnp.where(usable, curvature, 1), jnp.where(usable, change_squared, 1)
+
+
+def _update(inverse_hessian: Array, move: Array, change: Array) -> Array:
+    """The BFGS update."""
+    usable, curvature, change_squared = _curvature(move, change)
+    known, identity = jnp.trace(inverse_hessian) > 0, jnp.eye(len(move), dtype=move.dtype)
     before = jnp.where(known, inverse_hessian, identity * curvature / change_squared)
     image = dot(before, change)
     half = move * (1 + dot(change, image) / curvature) / 2 - image
     after = before + (jnp.outer(half, move) + jnp.outer(move, half)) / curvature
     return jnp.where(usable & jnp.isfinite(jnp.sum(after)), after, inverse_hessian)
+
+
+def _newton(inverse_hessian: Array, slope: Array) -> tuple[Array, Array]:
+    return jnp.trace(inverse_hessian) > 0, dot(inverse_hessian, slope)
+
+
+def _remember(pairs: Array, move: Array, change: Array) -> Array:
+    with_new = jnp.concatenate([pairs[1:], jnp.stack([move, change])[None]])
+    return jnp.where(_curvature(move, change)[0], with_new, pairs)
+
+
+def _recall(pairs: Array, slope: Array) -> tuple[Array, Array]:
+    """The two-loop recursion. A pair of zeros does nothing."""
+    usable, curvatures, squares = jax.vmap(_curvature)(pairs[:, 0], pairs[:, 1])
+
+    def down(vector: Array, known: tuple[Array, Array]) -> tuple[Array, Array]:
+        (move, change), curvature = known
+        return vector - (share := dot(move, vector) / curvature) * change, share
+
+    def up(vector: Array, known: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        (move, change), curvature, share = known
+        return vector + (share - dot(change, vector) / curvature) * move, None
+
+    vector, shares = control.scan(down, slope, (pairs, curvatures), reverse=True)
+    vector *= curvatures[-1] / squares[-1]
+    return usable[-1], control.scan(up, vector, (pairs, curvatures, shares))[0]

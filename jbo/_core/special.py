@@ -75,6 +75,12 @@ def _log_unit_improvement_jvp(primals: tuple[Array], tangents: tuple[Array]) -> 
     return value, jnp.where(z < -30, -far - 2 / far + 6 / far**3, ratio) * tangents[0]
 
 
+def gauss_hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes and weights of an average over a standard normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
 def standard_score(gap: Array, std: Array) -> Array:
     """`gap / std`, held where its square cannot overflow."""
     return jnp.clip(gap / positive(std), -1e12, 1e12)

@@ -12,6 +12,7 @@ from jbo.kernels._stationary import (
     Stationary,
 )
 from jbo.kernels._subspace import Subspace
+from jbo.kernels._tanimoto import Tanimoto
 
 __all__ = [
     "RBF",
@@ -25,4 +26,5 @@ __all__ = [
     "RationalQuadratic",
     "Stationary",
     "Subspace",
+    "Tanimoto",
 ]

@@ -11,6 +11,7 @@ from jbo._core.checks import float_dtype
 from jbo._core.dataset import Dataset
 from jbo._core.learned import Defaults, Learned
 from jbo.priors import Hierarchical, Normal, near
+from jbo.spaces import Box, Pool
 from jbo.spaces._mixture import Part
 from jbo.spaces._space import Space
 
@@ -18,6 +19,10 @@ from jbo.spaces._space import Space
 def usual_lengthscale(space: Space) -> float:
     width = space.conditions.typical_count(space.levels) if space.conditions else sum(space.widths)
     return 0.3 * math.sqrt(width - np.sum(~space.searched))
+
+
+def _units(extent: Any) -> tuple[Any, Any]:
+    return extent.lower, extent.upper - extent.lower
 
 
 def loop_defaults(
@@ -58,4 +63,5 @@ def loop_defaults(
         jitter=1e-6 if float_dtype() == np.float32 else 1e-9,
         better=sign * varied,
         wide=tuple(np.repeat(wide, space.widths).tolist()),
+        units=_units(space.tree) if isinstance(space, Box | Pool) else (),
     )

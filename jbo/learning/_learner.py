@@ -24,12 +24,12 @@ from jbo.learning._models import Models
 from jbo.learning._observations import CONSTRAINT, OBJECTIVE, Observations, Output
 from jbo.learning._thinning import MOST_ROWS, most_rows_of, thinned
 from jbo.means import Dome
-from jbo.models import BayesianLinear, FullyBayesian, GaussianProcess, Model
+from jbo.models import BayesianLinear, FullyBayesian, GaussianProcess, Model, SparseGP
 from jbo.models._base import check_gradients
 from jbo.models._chain import advance, blank_chain
 from jbo.models._evidence import Loss
 from jbo.models._reflected import Reflected
-from jbo.warps import Fenced, Power, Standardize
+from jbo.warps import Fenced, Identity, Power, Standardize
 from jbo.warps._base import Warp
 
 _STEPS, _FIRST_STEPS, _ALL_STEPS = 6, 20, 50
@@ -180,6 +180,9 @@ class Learner(Pytree, kw_only=True):
         # Fronts often run along the faces, and a nonlinear warp would distort a hypervolume.
         several = observations.roles.count(OBJECTIVE) > 1
         model = self.model or GaussianProcess(kernel=kernel, mean=None if several else Dome())
+        if likelihood := getattr(model, "likelihood", ()):
+            _check_likelihood(likelihood, self.warp, observations.roles)
+            return model, self.warp or Identity()
         has_evidence = type(model).log_evidence is not Model.log_evidence  # to learn a power by
         warp: Warp = Power() if has_evidence and not several else Standardize()
         if several or CONSTRAINT in observations.roles:
@@ -270,6 +273,14 @@ class Learner(Pytree, kw_only=True):
         ), start
 
 
+def _check_likelihood(likelihood: Any, warp: Warp | None, roles: tuple[str, ...]) -> None:
+    refusal = f"{type(likelihood).__name__} takes only whole numbers, and so cannot model"
+    if likelihood.is_discrete and warp is not None and not warp.keeps_units:
+        raise ValueError(f"{refusal} values through the warp {type(warp).__name__}: leave it out")
+    if likelihood.is_discrete and (others := set(roles) - {OBJECTIVE}):
+        raise ValueError(f"{refusal} the {min(others)} too, as a strategy's one model must")
+
+
 def _noisy_start(loss: Loss) -> Array | None:
     """A fit that has taken noise for short lengthscales has no gradient that leads back."""
     noise = getattr(loss.parts[0], "noise_variance", None)
@@ -284,5 +295,6 @@ def _of_gains(model: Model, warp: Warp, sign: Array) -> Model:
     """A model's mean is in the user's sign. Only our own can be negated."""
     if isinstance(model, FullyBayesian):
         return model.mapped(lambda one: _of_gains(one, warp, sign))
-    is_ours = type(model).condition in (GaussianProcess.condition, BayesianLinear.condition)
+    ours = GaussianProcess, SparseGP, BayesianLinear
+    is_ours = type(model).condition in (kind.condition for kind in ours)
     return Reflected(model, sign) if warp.keeps_units and not is_ours else model.signed_by(sign)

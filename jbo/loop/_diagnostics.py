@@ -14,7 +14,7 @@ from jbo.algorithms._bayes import BayesOpt
 from jbo.learning import Models
 from jbo.loop._context import context_of, region_of
 from jbo.loop._state import State
-from jbo.loop._unwarp import predict_values
+from jbo.loop._unwarp import Unwarp, predict_values
 from jbo.strategies._beliefs import BELIEF, Beliefs
 
 _NUM_PAIRS = 4096
@@ -41,14 +41,8 @@ def leave_one_out(models: Models, output: int, rows: Array, q: Array) -> Array:
     """The quantiles (rows, q) of each row's reading, given every success at another point."""
     model, seen = models["objective"].column(output), models.observations
     data = model.as_seen(seen.outputs(output), seen.space.embed(seen.x))
-
-    def held_out(row: Array) -> Array:
-        rest = data.replace(mask=data.mask & (data.x != data.x[row]).any(axis=1)).cleaned()
-        others = model.of_gains.condition(rest)
-        others = others.replace(noise_variance=others.noise_variance + data.noise_variance[row])
-        return predict_values(model.replace(posterior=others), data.x[row][None], True).quantile(q)
-
-    return lax.map(held_out, rows)[..., 0]
+    held_out = model.of_gains.leave_one_out(data.cleaned(), rows, noisy=True)
+    return Unwarp(model.bijection, model.sign).quantile(held_out, q).T
 
 
 @program()

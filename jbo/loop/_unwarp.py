@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,11 +14,11 @@ from jbo._core import control
 from jbo._core.linalg import dot
 from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, static, take
-from jbo._core.special import positive, safe_sqrt
+from jbo._core.special import gauss_hermite, positive, safe_sqrt
 from jbo._core.statistics import nonzero
 from jbo.learning import FittedModel
 from jbo.models._base import Predictor
-from jbo.models._prediction import JointPrediction, Prediction
+from jbo.models._prediction import JointPrediction, Prediction, as_values
 from jbo.spaces import encode
 from jbo.spaces._space import Space
 from jbo.warps._base import Bijection
@@ -37,12 +38,15 @@ class Unwarp(Pytree):
     @unchecked
     def quantile(self, latent: Prediction, q: Any) -> Array:
         """When minimising, a high value is a low gain."""
-        return self(latent.mean + self.sign * (latent.quantile(q) - latent.mean))
+        return self(latent.toward(self.sign, q))
+
+    @unchecked
+    def log_density(self, latent: Prediction, y: Array) -> Array:
+        gain, log_slope = self.bijection.forward(self.sign * y)
+        return latent.log_density(gain) + log_slope
 
 
-def _gauss_hermite() -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(_NUM_NODES)
-    return nodes, weights / weights.sum()
+_gauss_hermite = partial(gauss_hermite, _NUM_NODES)
 
 
 def _deviations(model: FittedModel, latent: Prediction) -> tuple[Array, Array]:
@@ -90,8 +94,14 @@ class WarpedPrediction(Prediction):
 
     @unchecked
     def quantile(self, q: Any) -> Array:
-        unwarp = jax.tree.map(lambda leaf: leaf.reshape(self.mean.shape), self._unwarp)
-        return unwarp.quantile(self._latent, q)
+        return self._each_unwarp().quantile(self._latent, q)
+
+    @unchecked
+    def log_density(self, y: Any) -> Array:
+        return self._each_unwarp().log_density(self._latent, as_values(y, self.mean.shape))
+
+    def _each_unwarp(self) -> Unwarp:
+        return jax.tree.map(lambda leaf: leaf.reshape(self.mean.shape), self._unwarp)
 
 
 class Surrogate(Predictor):

@@ -11,12 +11,31 @@ from jax import Array, lax
 
 from jbo._core.checks import Columns, as_points
 from jbo._core.dataset import Dataset
-from jbo._core.learned import Learnable
+from jbo._core.learned import Learnable, unfitted
 from jbo._core.linalg import cholesky, dot, row_scale
-from jbo._core.pytree import Pytree, static
-from jbo.models._prediction import JointPrediction, Prediction
+from jbo._core.pytree import Pytree, static, take
+from jbo.models._prediction import JointPrediction, Prediction, with_noise
 
 _CHUNK = 2048  # points predicted at once
+
+
+def chunked(rows: Any) -> Any:
+    """Each leaf (n, ...) as (chunks, size, ...). The last is filled with copies of the last row."""
+
+    def split(leaf: Array) -> Array:
+        count = math.ceil(len(leaf) / _CHUNK)
+        padded = jnp.pad(leaf, [(0, -len(leaf) % count)] + [(0, 0)] * (leaf.ndim - 1), mode="edge")
+        return padded.reshape(count, -1, *leaf.shape[1:])
+
+    return jax.tree.map(split, rows)
+
+
+def by_chunks(function: Callable[[Array], Any], x: Array) -> Any:
+    """`function(x)`, which has a row for each of x's, in bounded memory."""
+    if len(x) <= _CHUNK:
+        return function(x)
+    chunks = lax.map(function, chunked(x))
+    return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[: len(x)], chunks)
 
 
 class Predictor(Pytree):
@@ -100,14 +119,12 @@ class Posterior(Predictor, kw_only=True):
         return "the posterior is not finite"
 
     def predict_at(self, x: Array, noisy: bool) -> Prediction:
-        if len(x) <= _CHUNK:
-            mean, variance = self.moments(x)
-        else:
-            count = math.ceil(len(x) / _CHUNK)
-            padded = jnp.pad(x, ((0, -len(x) % count), (0, 0)), mode="edge")
-            chunks = lax.map(self.moments, padded.reshape(count, -1, self.dim))
-            mean, variance = (values.ravel()[: len(x)] for values in chunks)
-        return Prediction(mean, variance + noisy * self.noise_variance)
+        latent = Prediction(*by_chunks(self.moments, x))
+        return self.observed(latent) if noisy else latent
+
+    def observed(self, latent: Prediction, told_noise: Any = 0) -> Prediction:
+        """Internal: the values (m,) that would be observed, if the function were `latent`."""
+        return with_noise(latent, self.noise_variance + told_noise)
 
     def predict_joint_at(self, x: Array, noisy: bool) -> JointPrediction:
         marginal, covariance = self.predict_at(x, noisy), self.covariance(x, x)
@@ -147,6 +164,25 @@ class Model(Learnable):
     def condition_within(self, data: Dataset, capacity: int | None) -> Posterior:
         """Internal: a posterior that `update` can add to."""
         return self.condition(data)
+
+    def leave_one_out(self, data: Dataset, rows: Array, noisy: bool) -> Prediction:
+        """Internal: each of `rows` (r,), given those at other points: here, by r posteriors."""
+
+        def held_out(row: Array) -> Prediction:
+            x = data.x[row][None]
+            others = self.condition(data.replace(mask=data.mask & (data.x != x).any(1)).cleaned())
+            latent = others.predict_at(x, noisy=False)
+            return take(others.observed(latent, data.noise_variance[row]) if noisy else latent, 0)
+
+        return lax.map(held_out, rows)
+
+    def has_to_learn(self, count: int) -> bool:
+        """Internal: whether `fit` would change it, on this many rows."""
+        return bool(unfitted(self))
+
+    def usual_steps(self, count: int) -> int:
+        """Internal: the evaluations that `fit` may spend on this many rows."""
+        return 200
 
     def check_rows(self, count: int) -> None:
         """Internal: refuse more data than fit in memory."""

@@ -17,6 +17,7 @@ from jbo._core.special import log_mean_exp
 from jbo.models._base import Model, Posterior
 from jbo.models._chain import import_blackjax
 from jbo.models._evidence import Loss
+from jbo.models._prediction import Prediction
 
 _NUM_SAMPLES = 16
 
@@ -45,6 +46,8 @@ class FullyBayesian(Model):
         check_type(model, Model, "model")
         if isinstance(model, FullyBayesian):
             raise TypeError("model is FullyBayesian already")
+        if getattr(model, "likelihood", ()):
+            raise TypeError("FullyBayesian cannot take a likelihood, as its evidence is a bound")
         import_blackjax()
         count = _NUM_SAMPLES if num_samples is None else as_count(num_samples, "num_samples")
         self._set(model=model, num_samples=count, _is_sampled=False)
@@ -60,6 +63,10 @@ class FullyBayesian(Model):
     @unchecked
     def log_evidence(self, data: Dataset) -> Array:
         return log_mean_exp(self._each(lambda one: one.log_evidence(data)))
+
+    def leave_one_out(self, data: Dataset, rows: Array, noisy: bool) -> Prediction:
+        each = self._each(lambda one: one.leave_one_out(data, rows, noisy))
+        return Prediction(*_pooled(each.mean, each.variance))
 
     def with_defaults(self, defaults: Defaults) -> Self:
         return self if self._is_sampled else super().with_defaults(defaults)
@@ -90,6 +97,10 @@ class FullyBayesian(Model):
         self.model.check_rows(int(count * (1 + self.num_samples / 8) ** 0.5))  # a matrix for each
 
 
+def _pooled(means: Array, variances: Array) -> tuple[Array, Array]:
+    return means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
+
+
 class Mixture(Posterior):
     parts: Any  # posteriors of equal weight, stacked
 
@@ -102,8 +113,7 @@ class Mixture(Posterior):
 
     @unchecked
     def moments(self, x: Array) -> tuple[Array, Array]:
-        means, variances = self._each(lambda one: one.moments(x))
-        return means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
+        return _pooled(*self._each(lambda one: one.moments(x)))
 
     @unchecked
     def covariance(self, a: Array, b: Array) -> Array:

@@ -24,10 +24,10 @@ class Loss(Coordinates[T], Generic[T]):
         return -self.log_evidence(parts) - log_prior()
 
     def search_box(self) -> tuple[Array, Array]:
-        """Its bounds, for the quasi-Newton solver."""
+        """Its bounds, for a loop, which keeps the solver's curvature from step to step."""
         if self.size > _MAX_COORDINATES:
             raise ValueError(
-                f"{self.size} hyperparameters are over the default solver's limit of "
-                f"{_MAX_COORDINATES}: fix some, or use jbo.fit with an optax optimizer"
+                f"{self.size} hyperparameters are over a loop's limit of "
+                f"{_MAX_COORDINATES}: fix some, or learn them first with jbo.fit"
             )
         return self.bounds()

@@ -28,6 +28,7 @@ M = TypeVar("M", bound=Model)
 
 _SCREENED = [(1.0, 1.0), (1.0, 1e-2), (0.2, 1.0), (0.2, 1e-2), (0.03, 1e-2), (0.03, 1.0)]
 _STEEPER = [1.0, 1e2, 1e4, 1e6]  # factors on the variances, beside a linear kernel
+_MOST_DENSE, _PAIRS = 256, 16  # past that many coordinates, the solver keeps only its last steps
 
 
 class Fit(Pytree, Generic[M]):
@@ -52,10 +53,11 @@ def fit(
     """Maximise `log_evidence` plus the hyperpriors, over every `None` and `Learned` in `prior`.
 
     A `None` is learned on the data's own scale, within bounds and under a wide log-normal
-    hyperprior. The default is a quasi-Newton search of up to `steps` (200) evaluations, from the
-    best of a few starts; or pass an optax `optimizer`, which takes `steps` (500) steps in the
-    logarithms. The best point seen is returned. `fit` works under `jit` and `vmap`. Its derivative
-    is the optimum's, `dθ = -H⁻¹ d∇loss`, and so is right once the search has converged.
+    hyperprior. The default is a quasi-Newton search of up to `steps` evaluations (200, or as few
+    as 20 for a large `SparseGP`), from the best of a few starts; or pass an optax `optimizer`,
+    which takes `steps` (500) steps in the logarithms. The best point seen is returned.
+    `fit` works under `jit` and `vmap`. Its derivative is the optimum's, `dθ = -H⁻¹ d∇loss`, and so
+    is right once the search has converged.
     A `FullyBayesian` prior is then sampled from there, with `key`, by default `key(0)`.
 
     >>> x = jnp.linspace(0, 10, 30)
@@ -70,8 +72,10 @@ def fit(
     check_gradients(data, prior.uses_gradients, prior)
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise TypeError(f"optimizer must be like optax.adam(0.05), not {optimizer!r}")
-    steps = as_count((200 if optimizer is None else 500) if steps is None else steps, "steps")
-    if not unfitted(prior):
+    if steps is None:
+        steps = prior.usual_steps(len(data.x)) if optimizer is None else 500
+    steps = as_count(steps, "steps")
+    if not prior.has_to_learn(len(data.x)):
         return Fit(prior, jnp.asarray(True))
     key = None if key is None else as_key(key)
     fitted, loss = _fit(unshared(prior), data, optimizer, steps, key)
@@ -119,7 +123,8 @@ def _fit(prior: Model, data: Dataset, optimizer: Any, steps: Array, key: Any) ->
     else:
         # A gain within the loss's own rounding error cannot be told from none.
         tolerance = len(data.y) * float(jnp.finfo(start.dtype).eps) ** 0.7
-        found = bfgs(loss, start, loss.search_box(), steps=steps, tolerance=tolerance)
+        pairs = jnp.zeros((_PAIRS, 2, loss.size)) if loss.size > _MOST_DENSE else None
+        found = bfgs(loss, start, bounds, steps=steps, tolerance=tolerance, inverse_hessian=pairs)
         vector, value, converged = found.x, found.value, found.converged
     if isinstance(prior, FullyBayesian):
         key = jax.random.key(0) if key is None else key

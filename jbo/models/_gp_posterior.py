@@ -137,11 +137,10 @@ class GPPosterior(Posterior, kw_only=True):
         columns = jax.tree.map(lambda old: jnp.zeros(size, old.dtype).at[rows].set(old), columns)
         return self.replace(root=jnp.eye(size).at[rows, rows].set(self.root), **columns)
 
-    def draw(self, key: Array) -> "_Path":
+    def draw(self, key: Array) -> "Path":
         """Matheron's rule: a prior draw g, plus `k(x, X) K⁻¹ (y - g(X) - ε)`."""
         basis_key, weight_key, noise_key = jax.random.split(key, 3)
-        draws = self.prior.kernel.draw_basis(basis_key, _NUM_WAVES, self.dim)
-        weights = jax.random.normal(weight_key, (_NUM_WAVES,)) / math.sqrt(_NUM_WAVES)
+        draws, weights = draw_prior(self.prior.kernel, basis_key, weight_key, self.dim)
         noise = jnp.sqrt(self.noise) * jax.random.normal(noise_key, self.noise.shape)
 
         def prior_draw(x: Array) -> Array:
@@ -153,7 +152,7 @@ class GPPosterior(Posterior, kw_only=True):
             drawn = _readings.of(lambda point: prior_draw(point[None])[0], self.x) + noise
         whitened = self.whitened - solve_lower(self.root, jnp.where(self.mask, drawn, 0))
         correction = solve_upper(self.root.T, whitened)
-        return _Path(self.prior, draws, weights, self.x, correction, self.width)
+        return Path(self.prior, draws, weights, self.x, correction, self.width)
 
     def rounding_scale(self, x: Array) -> Array:
         return self.prior.kernel.diagonal(x)
@@ -177,7 +176,12 @@ class GPPosterior(Posterior, kw_only=True):
         )
 
 
-class _Path(Pytree):
+def draw_prior(kernel: Any, basis_key: Array, weight_key: Array, dim: int) -> tuple[Any, Array]:
+    weights = jax.random.normal(weight_key, (_NUM_WAVES,)) / math.sqrt(_NUM_WAVES)
+    return kernel.draw_basis(basis_key, _NUM_WAVES, dim), weights
+
+
+class Path(Pytree):
     prior: Any  # the GaussianProcess
     draws: Any
     weights: Array

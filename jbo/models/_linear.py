@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jbo._core import control, statistics
 from jbo._core.checks import check_size, float_dtype
@@ -21,11 +21,13 @@ from jbo._core.dataset import Dataset
 from jbo._core.learned import Defaults, Hyperparameter, Learned, with_defaults
 from jbo._core.linalg import dot, qr, solve_lower, solve_upper
 from jbo._core.modes import unchecked
-from jbo._core.pytree import Pytree, as_pytree
-from jbo._core.special import LOG_SQRT_2PI, nan_unless
+from jbo._core.pytree import Pytree, as_pytree, take
+from jbo._core.special import LOG_SQRT_2PI, nan_unless, positive
 from jbo.features import Features, RandomFourier, Spherical, feature_matrix
 from jbo.models import _readings
 from jbo.models._base import Model, Posterior
+from jbo.models._prediction import Prediction, with_noise
+from jbo.models._replicates import merged
 from jbo.models._standardized import Standardizer, standardize
 
 
@@ -74,6 +76,9 @@ class BayesianLinear(Model, kw_only=True):
 
     @unchecked
     def condition(self, data: Dataset) -> "LinearPosterior":
+        return self._before(data).absorb(data, _refactor)
+
+    def _before(self, data: Dataset) -> "LinearPosterior":
         dim = data.x.shape[1]
         features = self.features
         features = features.for_dimension(dim) if isinstance(features, Features) else features
@@ -88,7 +93,7 @@ class BayesianLinear(Model, kw_only=True):
         else:
             flat = covariance == jnp.inf
             scale = jnp.sqrt(jnp.where(flat, 1, covariance))
-        before = LinearPosterior(
+        return LinearPosterior(
             features=features,
             standardizer=self._standardizer or None,
             prior_mean=mean,
@@ -100,13 +105,23 @@ class BayesianLinear(Model, kw_only=True):
             gradient_noise=self._gradient_noise,
             dim=dim,
         )
-        return before.absorb(data, _refactor)
 
     @unchecked
     def log_evidence(self, data: Dataset) -> Array:
         posterior = self.condition(data)
         log_evidence = posterior.log_fit - jnp.sum(jnp.log(jnp.abs(jnp.diag(posterior.root))))
         return nan_unless(posterior.ok, log_evidence)
+
+    def leave_one_out(self, data: Dataset, rows: Array, noisy: bool) -> Prediction:
+        if data.width > 1:
+            return super().leave_one_out(data, rows, noisy)
+        noise = self.noise_variance + data.noise_variance
+        single, first = merged(data, noise)
+        before = self._before(data).replace(noise_variance=0.0)
+        design, values, std = before.weighted(single)
+        error, variance = _held_out(before.root, design, values)
+        latent = Prediction(single.y - std * error, std**2 * variance)
+        return with_noise(take(latent, first[rows]), noise[rows], noisy)
 
     def with_defaults(self, defaults: Defaults) -> Self:
         data = defaults.data
@@ -188,6 +203,24 @@ def _fold_in(root: Array, target: Array, rows: Array, values: Array) -> tuple[Ar
     return triangle[:, :-1], triangle[:, -1], jnp.sum(left[:, -1] ** 2)
 
 
+def _held_out(root: Array, rows: Array, values: Array) -> tuple[Array, Array]:
+    """Each row's error `r / (1 - h)` and variance `h / (1 - h)`, from its residual and leverage.
+
+    Where h is near 1 those cancel, and are rebuilt from the rest of that row of `H = QQᵀ`, since
+    `H² = H` and `Hr = 0`. The leverages sum to p, so at most 2p are over a half.
+    """
+    count, (q, _) = len(rows), qr(jnp.vstack([rows, root]))
+    values = jnp.pad(values, (0, len(root)))
+    residual, leverage = values - dot(q, dot(values, q)), jnp.sum(q[:count] ** 2, axis=1)
+    top = lax.top_k(lax.stop_gradient(leverage), min(count, 2 * len(root)))[1]
+    rest = dot(q[top], q.T).at[jnp.arange(len(top)), top].set(0)
+    high, is_high = jnp.maximum(leverage[top], 0.5), leverage > 0.5
+    spare = jnp.ones(count).at[top].set(jnp.sum(rest**2, axis=1) / high)
+    spare = positive(jnp.where(is_high, spare, 1 - leverage))
+    rebuilt = residual[:count].at[top].add(-dot(rest, residual) / spare[top])
+    return jnp.where(is_high, rebuilt, residual[:count] / spare), leverage / spare
+
+
 class LinearPosterior(Posterior, kw_only=True):
     features: Callable[[Array], Array]
     standardizer: Standardizer | None  # of the features that `S v` weighs
@@ -250,7 +283,8 @@ class LinearPosterior(Posterior, kw_only=True):
         count = len(data.x) * data.width
         return self.absorb(data, _fold_in if 8 * count < len(self.root) else _refactor)
 
-    def absorb(self, data: Dataset, factorise: Callable[..., tuple[Array, Array, Array]]) -> Self:
+    def weighted(self, data: Dataset) -> tuple[Array, Array, Array]:
+        """The rows and values of the least-squares problem, and the noise's deviations."""
         # A masked row takes an unmasked row's inputs: its own zeros may be outside φ's domain.
         x = data.x
         if len(x):
@@ -264,7 +298,10 @@ class LinearPosterior(Posterior, kw_only=True):
         noise = _readings.noise_of(data, self.noise_variance, self.gradient_noise)
         std = jnp.sqrt(jnp.where(mask, noise, 1))
         rows = jnp.where(mask[:, None], rows, 0) / std[:, None]
-        values = jnp.where(mask, y - prior_mean, 0) / std
+        return rows, jnp.where(mask, y - prior_mean, 0) / std, std
+
+    def absorb(self, data: Dataset, factorise: Callable[..., tuple[Array, Array, Array]]) -> Self:
+        (rows, values, std), mask = self.weighted(data), _readings.readings(data)[1]
         root, target, misfit = factorise(self.root, self.target, rows, values)
         log_fit = -misfit / 2 - jnp.sum(mask * (jnp.log(std) + LOG_SQRT_2PI))
 

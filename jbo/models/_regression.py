@@ -21,7 +21,7 @@ P = TypeVar("P", bound=Posterior)
 
 @unchecked
 def condition(prior: Model, data: Dataset, *, capacity: int | None = None) -> Posterior:
-    """The exact posterior `p(f | data)`. Nothing is fitted or rescaled.
+    """The posterior `p(f | data)`. Nothing is fitted or rescaled.
 
     With `capacity`, a GP's posterior has room for that many rows, and `update` keeps its shapes.
     Input that would be refused gives, under a trace, a posterior whose `.ok` is false.
@@ -78,11 +78,33 @@ def log_evidence(prior: Model, data: Dataset) -> Array:
 
 
 @unchecked
-def predict(posterior: Predictor, x: Any, *, noisy: bool = False) -> Prediction:
-    """The `.mean`, `.variance`, `.std` and `.quantile(q)`, each (...), at the points `x` (..., d).
+def leave_one_out(prior: Model, data: Dataset, *, noisy: bool = True) -> Prediction:
+    """A prediction (n,) of each row's value from the other rows, with the hyperparameters held.
 
-    They describe the latent function; `noisy=True` adds the prior's noise. Memory is bounded
-    however many points there are.
+    Rows at one point leave together. With `noisy=False` it is of the latent function. A masked
+    row's entry means nothing. For a GP it is `N(yᵢ - [K⁻¹y]ᵢ / K⁻¹ᵢᵢ, 1 / K⁻¹ᵢᵢ)` (Rasmussen and
+    Williams 2006, section 5.4.2), and the linear and sparse models have closed forms too. With a
+    `likelihood` it is approximate: each row's own term is divided out of the posterior. A model
+    of your own, or one with observed gradients, is conditioned n times.
+
+    >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
+    >>> data = jbo.Dataset([1.0, 2.0], [3.0, 4.0])
+    >>> round(float(jbo.leave_one_out(prior, data).log_density(data.y).sum()), 2)
+    -3.46
+    """
+    _check_fitted(prior, data)
+    held_out = _leave_one_out(prior, data, bool(noisy))
+    if is_concrete(held_out) and any(jnp.isnan(leaf).any() for leaf in jax.tree.leaves(held_out)):
+        condition(prior, data)  # which names the cause
+    return held_out
+
+
+@unchecked
+def predict(posterior: Predictor, x: Any, *, noisy: bool = False) -> Prediction:
+    """The `.mean`, `.variance`, `.std`, `.quantile(q)` and `.log_density(y)` at `x` (..., d).
+
+    Each is (...), and describes the latent function; or with `noisy=True` an observed value,
+    through the prior's noise or likelihood. Memory is bounded however many points there are.
 
     >>> prior = jbo.models.BayesianLinear(weight_covariance=1.0, noise_variance=1.0)
     >>> posterior = jbo.condition(prior, jbo.Dataset([[1.0]], [3.0]))
@@ -191,6 +213,11 @@ def _update(posterior: P, data: Dataset) -> P:
 @jit()
 def _log_evidence(prior: Model, data: Dataset) -> Array:
     return prior.log_evidence(data.cleaned())
+
+
+@jit(2)
+def _leave_one_out(prior: Model, data: Dataset, noisy: bool) -> Prediction:
+    return prior.leave_one_out(data.cleaned(), jnp.arange(len(data.x)), noisy)
 
 
 @jit(2)

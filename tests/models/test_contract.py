@@ -11,7 +11,8 @@ import pytest
 import jbo
 from jbo import features
 from jbo import kernels as k
-from jbo.models import BayesianLinear, GaussianProcess
+from jbo.likelihoods import Bernoulli, Poisson, StudentT
+from jbo.models import BayesianLinear, GaussianProcess, SparseGP
 from tests import modes
 from tests.components import Bumps, Cauchy
 
@@ -23,6 +24,7 @@ KERNELS = {
     + k.RationalQuadratic(**UNIT, alpha=2)
     + 1,
     "own kernel": Cauchy(0.5),
+    "tanimoto": k.Tanimoto(1.5),
     "subspaces": k.Subspace(k.RBF(**UNIT), [1, 0]) + k.Subspace(k.Linear(variance=1), 1),
 }
 FEATURES = {
@@ -39,8 +41,22 @@ PRIORS |= {
     name: BayesianLinear(features=f, weight_covariance=1, noise_variance=0.1)
     for name, f in FEATURES.items()
 }
+PARTS = {"kernel": KERNELS["matern52"], "mean": 0.3}
+POINTS = [[0.2, 0.3], [0.7, 0.1], [0.5, 0.9]]
+PRIORS |= {
+    "sparse": SparseGP(**PARTS, noise_variance=0.1),
+    "three points": SparseGP(**PARTS, noise_variance=0.1, inducing_points=POINTS),
+    "classes": GaussianProcess(**PARTS, likelihood=Bernoulli()),
+    "outliers": GaussianProcess(**PARTS, likelihood=StudentT(scale=0.3)),
+    "counts": SparseGP(**PARTS, likelihood=Poisson(), inducing_points=POINTS),
+}
 RNG = np.random.default_rng(0)
 X, Y = RNG.random((6, 2)), RNG.standard_normal(6)
+
+
+def values_for(prior):
+    is_discrete = getattr(getattr(prior, "likelihood", ()), "is_discrete", False)
+    return 1.0 * (Y > 0) if is_discrete else Y
 
 
 def summary(posterior, x):
@@ -52,6 +68,7 @@ def summary(posterior, x):
 @pytest.mark.parametrize("prior", PRIORS.values(), ids=PRIORS)
 def test_padding_order_and_updates_change_nothing(prior, precision):
     """Values and gradients, at an observed point, where a careless distance gives NaN."""
+    values = values_for(prior)
 
     def measures(prior, x, y, mask):
         data = jbo.Dataset(x, y, mask=mask)
@@ -63,29 +80,32 @@ def test_padding_order_and_updates_change_nothing(prior, precision):
         return summary(jax.lax.scan(step, empty, (x[:, None], y[:, None]))[0], X[-1])
 
     def at_noise(noise, *data):
-        return measures(prior.replace(noise_variance=noise), *data)
+        field = "mean" if getattr(prior, "likelihood", ()) else "noise_variance"
+        return measures(prior.replace(**{field: noise}), *data)
 
     tolerance = (
         {"rtol": 2e-3, "atol": 2e-3} if precision == "float32" else {"rtol": 1e-8, "atol": 1e-9}
     )
     gradients = jax.jit(jax.value_and_grad(at_noise, (0, 1)))
-    value, (by_noise, by_x) = gradients(0.1, X, Y, None)
+    value, (by_noise, by_x) = gradients(0.1, X, values, None)
     for seed in range(10):
         rng = np.random.default_rng(seed)
         order, gaps = np.r_[rng.permutation(5), 5], rng.integers(6, size=2)
-        x, y = np.insert(X[order], gaps, np.nan, axis=0), np.insert(Y[order], gaps, np.inf)
+        x, y = np.insert(X[order], gaps, np.nan, axis=0), np.insert(values[order], gaps, np.inf)
         padded, (padded_by_noise, padded_by_x) = gradients(0.1, x, y, np.isfinite(y))
         np.testing.assert_allclose([padded, padded_by_noise], [value, by_noise], **tolerance)
         expected = np.insert(np.asarray(by_x)[order], gaps, 0, axis=0)
         np.testing.assert_allclose(padded_by_x, expected, **tolerance)
 
-    streamed = jax.jit(jax.vmap(by_updates))(np.stack([X, X[order]]), np.stack([Y, Y[order]]))
-    whole = jax.jit(lambda: summary(jbo.condition(prior, jbo.Dataset(X, Y)), X[-1]))()
+    streamed = jax.jit(jax.vmap(by_updates))(
+        np.stack([X, X[order]]), np.stack([values, values[order]])
+    )
+    whole = jax.jit(lambda: summary(jbo.condition(prior, jbo.Dataset(X, values)), X[-1]))()
     np.testing.assert_allclose(streamed, whole, **tolerance)
 
     if precision == "float64":
         step = 1e-6 * RNG.standard_normal(X.shape)
-        ahead, behind = (gradients(0.1 + s * 1e-6, X + s * step, Y, None)[0] for s in (1, -1))
+        ahead, behind = (gradients(0.1 + s * 1e-6, X + s * step, values, None)[0] for s in (1, -1))
         assert (ahead - behind) / 2 == pytest.approx(
             float(1e-6 * by_noise + np.sum(by_x * step)), rel=1e-5
         )
@@ -95,7 +115,7 @@ def test_padding_order_and_updates_change_nothing(prior, precision):
 @pytest.mark.parametrize("prior", PRIORS.values(), ids=PRIORS)
 def test_second_derivatives_in_every_mode_and_on_accelerators(prior):
     def measures(x):
-        data = jbo.Dataset(x, Y)
+        data = jbo.Dataset(x, values_for(prior))
         return jbo.log_evidence(prior, data) + summary(jbo.condition(prior, data), X)
 
     def curvature(key):
@@ -104,6 +124,22 @@ def test_second_derivatives_in_every_mode_and_on_accelerators(prior):
 
     modes.check_traces_in_every_mode(curvature)
     modes.check_exports(curvature, "cuda")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["three points", "classes", "outliers"])
+def test_second_derivatives_and_a_fits_are_those_of_differences(name, float64):
+    prior, values = PRIORS[name], values_for(PRIORS[name])
+    free = prior.replace(mean=jbo.Learned(0.0, positive=False))
+    direction = np.random.default_rng(1).standard_normal(X.shape)
+
+    def measures(t):
+        data = jbo.Dataset(X + t * direction, values)
+        slope = jax.grad(lambda mean: jbo.log_evidence(prior.replace(mean=mean), data))(0.3)
+        return jnp.stack([slope, jbo.fit(free, data).prior.mean])
+
+    differences = (measures(1e-3) - measures(-1e-3)) / 2e-3
+    np.testing.assert_allclose(jax.jit(jax.jacrev(measures))(0.0), differences, rtol=0.01)
 
 
 @pytest.mark.slow
@@ -121,7 +157,7 @@ def test_a_users_products_are_exact_in_the_derivative_of_a_fit():
 
 
 @pytest.mark.quick_for("matern52")
-@pytest.mark.parametrize("name", ["matern52", "rough", "polynomial"])
+@pytest.mark.parametrize("name", ["matern52", "rough", "polynomial", "three points", "outliers"])
 def test_draws_have_the_posteriors_moments(name):
     posterior, key = jbo.condition(PRIORS[name], jbo.Dataset(X, Y), capacity=9), jax.random.key(0)
     x = np.array([[0.1, 0.2], [0.2, 0.3], [1.2, 0.9]])

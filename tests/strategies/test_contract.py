@@ -15,7 +15,7 @@ from scipy.spatial.distance import pdist
 import jbo
 from jbo import acquisitions as a
 from jbo import designs, features, kernels, warps
-from jbo.models import BayesianLinear, FullyBayesian, GaussianProcess
+from jbo.models import BayesianLinear, FullyBayesian, GaussianProcess, SparseGP
 from tests import components as own
 from tests import modes
 
@@ -37,6 +37,8 @@ STRATEGIES = {
     "own kernel": jbo.BayesOpt(
         model=GaussianProcess(kernel=own.Cauchy()), acquisition=own.Optimism(weight=2)
     ),
+    "sparse": jbo.BayesOpt(model=SparseGP(num_inducing=8)),
+    "outliers": jbo.BayesOpt(model=GaussianProcess(likelihood=jbo.likelihoods.StudentT())),
     "own model": jbo.BayesOpt(model=own.Nearest(), maximizer=own.BestOfRandom()),
     "own strategy": own.Hop(),
 }

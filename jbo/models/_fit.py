@@ -12,7 +12,7 @@ from jbo._core import control, statistics
 from jbo._core.checks import as_count, as_key, check_type, float_dtype, is_concrete
 from jbo._core.compilation import jit
 from jbo._core.dataset import Dataset
-from jbo._core.learned import Defaults, Learned, check_starts, unfitted
+from jbo._core.learned import Defaults, Learned, check_starts
 from jbo._core.modes import is_debugging_nans, raise_at_first_nan, unchecked
 from jbo._core.optimum import with_implicit_derivative
 from jbo._core.pytree import Pytree, select, take, unshared

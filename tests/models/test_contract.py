@@ -56,7 +56,7 @@ X, Y = RNG.random((6, 2)), RNG.standard_normal(6)
 
 def values_for(prior):
     is_discrete = getattr(getattr(prior, "likelihood", ()), "is_discrete", False)
-    return 1.0 * (Y > 0) if is_discrete else Y
+    return 1.0 * (np.median(Y) < Y) if is_discrete else Y
 
 
 def summary(posterior, x):

@@ -106,7 +106,7 @@ def fingerprints(n):
 JOBS = {
     "`leave_one_out`, GP": (held_out_gp, "GPyTorch", 100, 3000),
     "`leave_one_out`, linear": (held_out_linear, "scikit-learn", 100, 200_000),
-    "`SparseGP`": (sparse, "GPyTorch", 1000, 50_000),
+    "`SparseGP`": (sparse, "GPyTorch", 1000, 20_000),
     "`Bernoulli`": (classes, "scikit-learn", 100, 1000),
     "`StudentT`": (partial(with_likelihood, "StudentT"), "GPyTorch", 100, 1000),
     "`Poisson`": (partial(with_likelihood, "Poisson"), "GPyTorch", 100, 1000),

@@ -2,8 +2,6 @@
 
 import gpytorch
 import torch
-from botorch.models.gpytorch import GPyTorchModel
-from botorch.optim.fit import fit_gpytorch_mll_scipy
 from gpytorch import kernels, likelihoods, variational
 from gpytorch.distributions import MultivariateNormal
 
@@ -20,7 +18,7 @@ class Poisson(likelihoods._OneDimensionalLikelihood):
         return torch.distributions.Poisson(f.exp())
 
 
-class Exact(gpytorch.models.ExactGP, GPyTorchModel):
+class Exact(gpytorch.models.ExactGP):
     def __init__(self, x, y, kernel, num_inducing=0):
         super().__init__(x, y, likelihoods.GaussianLikelihood())
         self.mean, self.kernel = gpytorch.means.ConstantMean(), kernels.ScaleKernel(kernel)
@@ -30,6 +28,9 @@ class Exact(gpytorch.models.ExactGP, GPyTorchModel):
 
     def forward(self, x):
         return MultivariateNormal(self.mean(x), self.kernel(x))
+
+    def transform_inputs(self, X):  # noqa: N803 (BoTorch's fit asks for it)
+        return X
 
     @torch.no_grad()
     def observed_at(self, x):
@@ -61,6 +62,8 @@ def held_out_score(x, y, noise_variance):
 
 
 def with_tanimoto(x, y, test):
+    from botorch.optim.fit import fit_gpytorch_mll_scipy  # here, as it changes GPyTorch's settings
+
     x, y, test = tensors(x, y, test)
     model = Exact(x, y, Tanimoto())
     fit_gpytorch_mll_scipy(gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model))

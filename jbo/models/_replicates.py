@@ -2,25 +2,25 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jbo._core import control
 from jbo._core.dataset import Dataset
 
 
-def sorted_order(x: Array, mask: Array) -> Array:
-    """Of the rows (n, d): equal ones are together, and masked ones last."""
-
-    def by(order: Array, column: Array) -> tuple[Array, None]:
-        return order[jnp.argsort(column[order], stable=True)], None
-
-    # In turn, since one sort by thousands of keys is slow to compile.
-    return by(control.scan(by, jnp.arange(len(x)), lax.stop_gradient(x.T))[0], ~mask)[0]
+def _hashes(x: Array) -> Array:
+    """64 bits (2, n) for each row, since one sort by them is far quicker than d by its columns."""
+    words = lax.bitcast_convert_type(jnp.where(x == 0, 0, x), jnp.uint32)  # -0 is 0
+    words = lax.collapse(words, 1)
+    words ^= np.random.default_rng(0).integers(2**32, size=(2, 1, words.shape[1]), dtype=np.uint32)
+    for factor in (0x9E3779B1, 0x85EBCA6B):
+        words = (words ^ (words >> 16)) * np.uint32(factor)
+    return jnp.sum(words ^ (words >> 16), axis=2, dtype=np.uint32)
 
 
 def first_at_its_point(x: Array, mask: Array) -> Array:
     """For each row (n,), the first unmasked one that equals it. A masked row is its own."""
-    order = sorted_order(x, mask)
+    order = jnp.lexsort([*_hashes(lax.stop_gradient(x)), ~mask])
     ranked, places = x[order], jnp.arange(len(x))
     is_new = (ranked != jnp.roll(ranked, 1, axis=0)).any(axis=1) | ~mask[order]
     return jnp.zeros_like(order).at[order].set(order[lax.cummax(is_new * places)])

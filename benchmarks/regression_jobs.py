@@ -4,6 +4,7 @@ import importlib
 import itertools
 from functools import partial
 
+import jax
 import numpy as np
 from scipy import stats
 
@@ -26,9 +27,10 @@ def sample(n, dim=3):
     return x[:n], f[:n], x[n:], f[n:], rng
 
 
-def fitted(prior, x, y, test, noisy=False):
+def fitted(prior, x, y, test, noisy=False, steps=None):
     data = jbo.Dataset(x, y)
-    return jbo.predict(jbo.condition(jbo.fit(prior, data).prior, data), test, noisy=noisy)
+    posterior = jbo.condition(jbo.fit(prior, data, steps=steps).prior, data)
+    return jax.block_until_ready(jbo.predict(posterior, test, noisy=noisy))
 
 
 def error(mean, truth):
@@ -140,10 +142,10 @@ def sparse_fits():
         return error(mean, y), -float(stats.norm.logpdf(y, mean, np.sqrt(variance)).mean())
 
     header("Data", "Fitted by", "Seconds", "RMSE", "Negative log density")
-    for name in ("kin40k", "elevators"):
-        *given, y = uci(name)
-        found, time = timed(fitted, SparseGP(), *given, True)
-        row(name, "jbo", time, *scores(found.mean, found.variance, y))
+    for name, steps in [("elevators", None), ("kin40k", None), ("kin40k", 4)]:
+        (*given, y), _ = uci(name), jax.clear_caches()
+        found, time = timed(fitted, SparseGP(), *given, True, steps)
+        row(name, f"jbo, steps={steps}", time, *scores(found.mean, found.variance, y))
     x, y, test, truth = uci("kin40k")
     for optimizer in ("Adam", "L-BFGS"):
         steps, total, (rmse, loss) = gpytorch().sparse_steps(x, y, 512, optimizer), 0, (1, 1)

@@ -34,7 +34,11 @@ class Exact(gpytorch.models.ExactGP):
 
     @torch.no_grad()
     def observed_at(self, x):
-        return self.likelihood(self.eval()(x))
+        """The mean and variance, in float64: in float32, sparse predictions can break."""
+        found = self.likelihood(self.double().eval()(x.double()))
+        moments = found.mean.numpy(), found.variance.numpy()
+        self.float().train()
+        return moments
 
 
 class Variational(gpytorch.models.ApproximateGP):
@@ -67,7 +71,7 @@ def with_tanimoto(x, y, test):
     x, y, test = tensors(x, y, test)
     model = Exact(x, y, Tanimoto())
     fit_gpytorch_mll_scipy(gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model))
-    return model.observed_at(test).mean.numpy()
+    return model.observed_at(test)[0]
 
 
 def with_likelihood(name, x, y, test, steps=100):
@@ -104,10 +108,6 @@ def sparse_steps(x, y, num_inducing, optimizer):
         (value := -bound(model(x), y)).backward()
         return value
 
-    def predict(test):
-        found = model.observed_at(*tensors(test))
-        return found.mean.numpy(), found.variance.detach().numpy()
-
     while True:
         optimizer.step(loss)
-        yield predict
+        yield lambda test: model.observed_at(*tensors(test))

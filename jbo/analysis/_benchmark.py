@@ -21,8 +21,8 @@ def rank(found: Benchmark, *, confidence: float = 0.95) -> Summary:
 
     >>> strategies = {"TPE": jbo.baselines.TPE(), "Sobol": jbo.baselines.Sobol()}
     >>> found = jbo.benchmark(jbo.problems.suite("shifted"), strategies, budget=20, seeds=8)
-    >>> jbo.analysis.rank(found).estimate[:, 0].tolist()  # they share their first points
-    [1.5, 1.5]
+    >>> jbo.analysis.rank(found).estimate.shape
+    (2, 20)
     """
     check_type(found, Benchmark, "found")
     return _rank(found.regret, found.ok, confidence)

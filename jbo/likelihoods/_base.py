@@ -21,7 +21,7 @@ class Likelihood(Learnable):
     >>> prior = jbo.models.GaussianProcess(likelihood=Exponential())
     """
 
-    support: ClassVar[str] = "where its density is positive"
+    support: ClassVar[str] = "one that its density allows"
     """The values that y may take, as an error names them."""
     is_discrete: ClassVar[bool] = False
     """Whether those are whole numbers."""

@@ -14,7 +14,7 @@ from jbo.loop._init import first_memory
 from jbo.loop._state import Fault, State, raise_errors
 from jbo.strategies import Strategy
 
-ADVICE = (
+_ADVICE = (
     "Check that the kernel or features, the acquisition and their gradients are finite, "
     "that a linear model's noise_variance is positive, "
     "and, with observed gradients, that the kernel is smooth"
@@ -36,10 +36,19 @@ def reported(state: State) -> State:
         one = take(state, tuple(first)) if len(first) else state
         sizes, fresh = Sizes.exactly(one.capacity, 0), one.replace(memory=first_memory(one))
         step = partial(one.strategy.propose, context_of(fresh, 1, sizes))
-        raise_at_first_nan(step, f"{not_finite(one.strategy)}. {ADVICE}")
+        raise_at_first_nan(step, f"{not_finite(one.strategy)}. {advice(one.strategy)}")
     message = f"{not_finite(state.strategy)}, so some points were chosen without its guidance"
-    warnings.warn(f"{message}. {ADVICE}", RuntimeWarning, stacklevel=4)
+    warnings.warn(f"{message}. {advice(state.strategy)}", RuntimeWarning, stacklevel=4)
     return state.replace(faults=state.faults & ~np.int32(Fault.UNREPORTED))
+
+
+def advice(strategy: Strategy) -> str:
+    if not (likelihood := getattr(getattr(strategy, "model", None), "likelihood", ())):
+        return _ADVICE
+    return (
+        f"With {type(likelihood).__name__}, every value must be {likelihood.support}, "
+        f"and none may be told a noise_variance. {_ADVICE}"
+    )
 
 
 def not_finite(strategy: Strategy) -> str:

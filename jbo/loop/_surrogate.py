@@ -9,7 +9,7 @@ from jbo._core.compilation import program
 from jbo._core.modes import with_blanks
 from jbo.learning import Models
 from jbo.loop._context import context_of
-from jbo.loop._faults import ADVICE, not_finite
+from jbo.loop._faults import advice, not_finite
 from jbo.loop._state import State, check_state
 from jbo.loop._unwarp import Surrogate
 from jbo.models._base import Predictor
@@ -40,7 +40,7 @@ def refitted(state: State, *, failures: bool = False) -> Models:
         raise ValueError("no trial has succeeded yet, so there is nothing to model")
     models = _refitted(state, np.bool_(failures))
     if is_concrete(models) and not all(np.all(m.posterior.ok) for m in models.by_role.values()):
-        raise ValueError(f"{not_finite(state.strategy)}. {ADVICE}")
+        raise ValueError(f"{not_finite(state.strategy)}. {advice(state.strategy)}")
     return models
 
 

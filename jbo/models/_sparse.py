@@ -116,7 +116,7 @@ class SparseGP(GaussianProcess, kw_only=True):
         return not self.has_points and count > self.num_inducing
 
     def usual_steps(self, count: int) -> int:
-        """Inducing points go on gaining for hundreds, but most of the gain is in the first."""
+        # Inducing points go on gaining for hundreds, but most of the gain is in the first.
         work = count * min(count, self.num_inducing) ** 2 * (10 if self.likelihood else 1)
         return int(np.clip(_FIT_WORK / max(work, 1), 20, super().usual_steps(count)))
 

@@ -204,3 +204,9 @@ def test_bad_problems_name_the_cause():
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+def test_a_tables_empty_rows_and_columns_are_left_out():
+    sheet = {"base": ["a", None, "b", " "], "": [None] * 4, "loss": [2, None, 1, None]}
+    problem = problems.table(sheet, "loss")
+    assert (problem.minimum, problem.minimizer) == (1, {"base": "b"})

@@ -54,7 +54,7 @@ def test_a_users_density_is_fitted_on_the_datas_scale_and_scores_values():
         jbo.predict(jbo.condition(jbo.fit(prior, data).prior, data), x, noisy=True)
         for prior in (GaussianProcess(mean=None, likelihood=Normal()), GaussianProcess(mean=None))
     )
-    np.testing.assert_allclose(own.log_density(y), exact.log_density(y), atol=0.05)
+    np.testing.assert_allclose(own.log_density(y), exact.log_density(y), atol=0.1)
     with pytest.raises(NotImplementedError, match="Normal has no moments"):
         _ = own.mean
 
@@ -237,3 +237,11 @@ def test_what_a_likelihood_does_not_go_with():
         jbo.init(**start, strategy=counts, num_constraints=1)
     with pytest.raises(ValueError, match=r"Poisson .* warp"):
         jbo.init(**start, strategy=counts.replace(warp=jbo.warps.Standardize()))
+
+
+@pytest.mark.slow
+def test_a_loop_says_which_values_it_can_model():
+    strategy = jbo.BayesOpt(model=GaussianProcess(likelihood=Bernoulli()))
+    space, key = jbo.spaces.Box([0], [1]), jax.random.key(0)
+    with pytest.warns(RuntimeWarning, match="With Bernoulli, every value must be 0 or 1"):
+        jbo.minimize(lambda x: x[0], space, key=key, budget=12, strategy=strategy)

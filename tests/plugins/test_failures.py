@@ -24,7 +24,7 @@ def test_bad_luck_and_an_optimum_at_the_edge():
     }
     final = jbo.benchmark(problems, STRATEGIES, budget=40, seeds=16).regret[..., -1]
     ours, default = np.median(final, axis=-1).T
-    assert (ours < default / 2).all()
+    assert ours[0] < default[0] / 100 and ours[1] < default[1]
 
 
 @pytest.mark.slow

@@ -45,8 +45,14 @@ class Likelihood(Learnable):
 
     def rough_latent(self, y: Array, mask: Array) -> Array:
         """Internal: a first guess (n,) at f. It is y or its logarithm, whichever is likelier."""
-        guesses = jnp.stack([y, jnp.log(jnp.abs(y) + 0.5)])
+        least = jnp.min(jnp.abs(y), where=mask & (y != 0), initial=1)
+        guesses = jnp.stack([y, jnp.log(jnp.maximum(jnp.abs(y), least / 2))])
         densities = jax.vmap(jax.vmap(self.log_density), (None, 0))(y, guesses)
+        if shape := densities.shape[2:]:
+            raise ValueError(
+                f"{type(self).__name__}'s log_density must give a scalar for two, not {shape}: "
+                "its fields are the same for every row"
+            )
         plain, logged = jnp.sum(densities, axis=1, where=mask)
         return jnp.where(plain >= logged, y, guesses[1])
 

@@ -34,14 +34,21 @@ def quantile(likelihood: Likelihood, q: Array, mean: Array, std: Array) -> Array
     def value(t: Array) -> Array:  # any size within a few turns
         return jnp.floor(jnp.sinh(t)) if is_discrete else centre + positive(std) * jnp.sinh(t)
 
-    def halve(ends: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-        y = value(middle := (ends[0] + ends[1]) / 2)
+    def excess(y: Array) -> Array:
         f, log_weights = _nodes_for(likelihood, y, mean, std)
-        is_low = jnp.sum(jnp.exp(log_weights) * jax.vmap(likelihood.cdf, (None, 0))(y, f)) < q
+        return jnp.sum(jnp.exp(log_weights) * jax.vmap(likelihood.cdf, (None, 0))(y, f)) - q
+
+    def halve(ends: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+        is_low = lax.stop_gradient(excess(value(middle := (ends[0] + ends[1]) / 2))) < 0
         return (jnp.where(is_low, middle, ends[0]), jnp.where(is_low, ends[1], middle)), None
 
     reach = jnp.full_like(mean, 30)
-    return value(control.scan(halve, (-reach, reach), length=32)[0][1])
+    y = lax.stop_gradient(value(control.scan(halve, (-reach, reach), length=32)[0][1]))
+    if is_discrete:
+        return y
+    density = lax.stop_gradient(jnp.exp(log_predictive(likelihood, y, mean, std)))
+    step = excess(y) / positive(density)  # Newton's, whose derivative is the root's
+    return y - (step - lax.stop_gradient(step))
 
 
 def _nodes_for(likelihood: Likelihood, y: Array, mean: Array, std: Array) -> tuple[Array, Array]:

@@ -104,13 +104,19 @@ class CollapsedPosterior(InducingPosterior, kw_only=True):
     def update(self, data: Dataset) -> Self:
         """New points fill any spare slots. While there were some, no earlier row had a rest."""
         inducing, prior, old = self.inducing, self.prior, len(self.shift)
+        has_room: Any = True
         if not prior.has_points:
             slots = min(prior.num_inducing, old + self.grows * len(data.x))
             x, mask = jnp.vstack([inducing.points, data.x]), jnp.append(inducing.mask, data.mask)
-            inducing = Inducing.at(prior.kernel, *spread_over(x, mask, slots, kept=old))
+            points, is_new = spread_over(x, mask, slots + 1, kept=old)
+            inducing = Inducing.at(prior.kernel, points[:-1], is_new[:-1])
+            has_room = slots == prior.num_inducing or ~is_new[-1]
         precision, shift, _ = Rows.of(prior, data).summed(inducing)
         sums = precision.at[:old, :old].add(self.precision), shift.at[:old].add(self.shift)
-        return self.followed_by(self.of(prior, inducing, *sums, self.grows))
+        later = self.of(prior, inducing, *sums, self.grows)
+        return self.followed_by(later.replace(ok=later.ok & has_room))
 
     def failure(self) -> str:
+        if jnp.isfinite(self.whitened).all():
+            return f"the data exceed the capacity of {len(self.shift)} points: give condition more"
         return f"{super().failure()}. A SparseGP's noise_variance must be positive"

@@ -28,9 +28,9 @@ from jbo.likelihoods._base import Likelihood, Mirrored
 from jbo.models import _readings, _variational
 from jbo.models._base import Model, Posterior
 from jbo.models._gp_posterior import GPPosterior, packed
+from jbo.models._held_out import merged
 from jbo.models._inducing import Inducing
 from jbo.models._prediction import Prediction, with_noise
-from jbo.models._replicates import merged
 
 
 class GaussianProcess(Model, kw_only=True):

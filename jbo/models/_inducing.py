@@ -18,12 +18,14 @@ from jbo._core.checks import float_dtype
 from jbo._core.lapack import inverse_of
 from jbo._core.linalg import cholesky, diagonal, dot, row_scale
 from jbo._core.modes import unchecked
-from jbo._core.pytree import Pytree, take
+from jbo._core.pytree import Pytree, select, take
 from jbo.kernels import Kernel
 from jbo.models._base import Posterior, by_chunks
 from jbo.models._gp_posterior import Path, draw_prior
+from jbo.models._held_out import first_at_its_point, held_out
 from jbo.models._prediction import Prediction
-from jbo.models._replicates import first_at_its_point
+
+_MOST_FEATURES = 2**24  # of all the rows, that may be held at once
 
 
 class Inducing(Pytree):
@@ -84,12 +86,23 @@ class InducingPosterior(Posterior, kw_only=True):
 
     def without_sites(self, x: Array, mask: Array, sites: Array, rows: Array) -> Prediction:
         """At these `rows` of x, each with the `sites` (2, n) at its own point divided out."""
-        first = first_at_its_point(x, mask)
-        precision, shift = jax.ops.segment_sum(sites.T, first, len(x))[first[rows]].T
-        mean, variance, rest = by_chunks(self._parts, x := take(x, rows))
-        variance /= jnp.maximum(1 - precision * variance, jnp.finfo(x.dtype).eps)
-        mean -= variance * (shift - precision * mean)
-        return Prediction(self.prior.mean_at(x) + mean, variance + rest)
+        first, eps = first_at_its_point(x, mask), jnp.finfo(x.dtype).eps
+        sites, rows = jax.ops.segment_sum(sites.T, first, len(x)).T, first[rows]
+        (precision, shift), (mean, variance, rest) = sites[:, rows], by_chunks(self._parts, x[rows])
+        spare = 1 - precision * variance
+        variance /= jnp.maximum(spare, eps)
+        found = mean - variance * (shift - precision * mean), variance
+        if len(x) * len(self.whitened) <= _MOST_FEATURES:
+            # Where a site is nearly all that is known, that has cancelled.
+            found = select(spare < 0.05, take(self._by_least_squares(x, *sites), rows), found)
+        return Prediction(self.prior.mean_at(x[rows]) + found[0], found[1] + rest)
+
+    def _by_least_squares(self, x: Array, precision: Array, shift: Array) -> tuple[Array, Array]:
+        """Each `φᵀv`'s mean and variance, from the other sites that have a positive precision."""
+        std = lax.rsqrt(jnp.where(counts := precision > 0, precision, 1))
+        rows, values = (self.inducing.features(x)[0] * counts / std).T, counts * shift * std
+        error, variance = held_out(jnp.eye(len(self.whitened)), rows, values)
+        return std * (values - error), std**2 * variance
 
     def draw(self, key: Array) -> Callable[[Array], Array]:
         """A prior draw g, plus `k(x, Z) k(Z, Z)⁻¹ (L v - g(Z))` for a draw of v."""

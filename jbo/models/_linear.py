@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jbo._core import control, statistics
 from jbo._core.checks import check_size, float_dtype
@@ -22,12 +22,12 @@ from jbo._core.learned import Defaults, Hyperparameter, Learned, with_defaults
 from jbo._core.linalg import dot, qr, solve_lower, solve_upper
 from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, as_pytree, take
-from jbo._core.special import LOG_SQRT_2PI, nan_unless, positive
+from jbo._core.special import LOG_SQRT_2PI, nan_unless
 from jbo.features import Features, RandomFourier, Spherical, feature_matrix
 from jbo.models import _readings
 from jbo.models._base import Model, Posterior
+from jbo.models._held_out import held_out, merged
 from jbo.models._prediction import Prediction, with_noise
-from jbo.models._replicates import merged
 from jbo.models._standardized import Standardizer, standardize
 
 
@@ -119,7 +119,7 @@ class BayesianLinear(Model, kw_only=True):
         single, first = merged(data, noise)
         before = self._before(data).replace(noise_variance=0.0)
         design, values, std = before.weighted(single)
-        error, variance = _held_out(before.root, design, values)
+        error, variance = held_out(before.root, design, values)
         latent = Prediction(single.y - std * error, std**2 * variance)
         return with_noise(take(latent, first[rows]), noise[rows], noisy)
 
@@ -201,24 +201,6 @@ def _fold_in(root: Array, target: Array, rows: Array, values: Array) -> tuple[Ar
     steps = (jnp.arange(len(root)), jnp.column_stack([root, target]))
     left, triangle = control.scan(reflect, jnp.column_stack([rows, values]), steps)
     return triangle[:, :-1], triangle[:, -1], jnp.sum(left[:, -1] ** 2)
-
-
-def _held_out(root: Array, rows: Array, values: Array) -> tuple[Array, Array]:
-    """Each row's error `r / (1 - h)` and variance `h / (1 - h)`, from its residual and leverage.
-
-    Where h is near 1 those cancel, and are rebuilt from the rest of that row of `H = QQᵀ`, since
-    `H² = H` and `Hr = 0`. The leverages sum to p, so at most 2p are over a half.
-    """
-    count, (q, _) = len(rows), qr(jnp.vstack([rows, root]))
-    values = jnp.pad(values, (0, len(root)))
-    residual, leverage = values - dot(q, dot(values, q)), jnp.sum(q[:count] ** 2, axis=1)
-    top = lax.top_k(lax.stop_gradient(leverage), min(count, 2 * len(root)))[1]
-    rest = dot(q[top], q.T).at[jnp.arange(len(top)), top].set(0)
-    high, is_high = jnp.maximum(leverage[top], 0.5), leverage > 0.5
-    spare = jnp.ones(count).at[top].set(jnp.sum(rest**2, axis=1) / high)
-    spare = positive(jnp.where(is_high, spare, 1 - leverage))
-    rebuilt = residual[:count].at[top].add(-dot(rest, residual) / spare[top])
-    return jnp.where(is_high, rebuilt, residual[:count] / spare), leverage / spare
 
 
 class LinearPosterior(Posterior, kw_only=True):

@@ -28,8 +28,8 @@ class SparseGP(GaussianProcess, kw_only=True):
     With `Q = k(X, Z) k(Z, Z)⁻¹ k(Z, X)`, its `log_evidence` is Titsias's lower bound,
     `log N(y; mean, Q + σ² I) - tr(K - Q) / 2σ²`. With at most m distinct points it is the exact GP.
     Otherwise Z is spread over the data, and `fit` learns it from there: it is the fitted prior's
-    `inducing_points` (m, d). You may give those. Memory does not grow with n, unless there is a
-    `likelihood`, and `update` costs O(m³) however many rows came before.
+    `inducing_points` (m, d). You may give those. Unless there is a `likelihood`, nothing of size
+    n × m is held, and `update` costs O(m³) however many rows came before.
 
     >>> x = jnp.linspace(0, 10, 3000)
     >>> kernel = jbo.kernels.RBF(lengthscale=1.0, variance=1.0)
@@ -40,7 +40,6 @@ class SparseGP(GaussianProcess, kw_only=True):
 
     num_inducing: int = static(default=512)
     inducing_points: Any = None  # held as () until there are any
-    _is_inducing: Any = ()  # set by `fit`: with few distinct points, some are spare
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,6 +48,8 @@ class SparseGP(GaussianProcess, kw_only=True):
             self._set(inducing_points=())
             return
         self._signed("inducing_points")
+        if getattr(self.inducing_points, "ndim", None) == 1:
+            self._set(inducing_points=self.inducing_points[:, None])
         shape = getattr(self.inducing_points, "initial", self.inducing_points).shape
         if len(shape) != 2 or not shape[0]:
             raise ValueError(f"inducing_points must have shape (m, d), not {shape}")
@@ -63,17 +64,16 @@ class SparseGP(GaussianProcess, kw_only=True):
         """Internal: if not, they are chosen from the data that it is conditioned on."""
         return not isinstance(self.inducing_points, tuple)
 
-    def inducing(self, data: Dataset, slots: int | None = None) -> Inducing:
+    def inducing(self, data: Dataset, capacity: int | None = None) -> Inducing:
         self.check_rows(len(data.x))
         if not self.has_points:
-            slots = min(self.num_inducing, len(data.x) if slots is None else slots)
+            slots = min(self.num_inducing, max(len(data.x), capacity or 0))
             return Inducing.at(self.kernel, *spread_over(data.x, data.mask, slots))
         points = jnp.asarray(self.inducing_points)
         if points.shape[1] != data.x.shape[1]:
             shapes = f"{points.shape}, but x has {data.x.shape[1]} columns"
             raise ValueError(f"inducing_points has shape {shapes}")
-        (mask,) = self._is_inducing or (jnp.ones(len(points), bool),)
-        return Inducing.at(self.kernel, points, mask)
+        return Inducing.at(self.kernel, points, jnp.ones(len(points), bool))
 
     @unchecked
     def condition(self, data: Dataset) -> Any:
@@ -103,11 +103,11 @@ class SparseGP(GaussianProcess, kw_only=True):
         model, data = super().with_defaults(defaults), defaults.data
         if not (defaults.in_user_units and self._learns_points(len(data.x))):  # a loop does not
             return model
-        points, mask = spread_over(data.x, data.mask, self.num_inducing)
+        points, _ = spread_over(data.x, data.mask, self.num_inducing)  # spare ones are repeats
         # A point bears on 1/m of the rows, so this unit curves the bound as the kernel's own do.
         unit = 0.4 * len(points) ** 0.5 * statistics.centre_and_scale(data.x, data.mask)[1]
         learned = Learned(points, positive=False).replace(_unit=unit)
-        return model.replace(inducing_points=learned, _is_inducing=(mask,))
+        return model.replace(inducing_points=learned)
 
     def has_to_learn(self, count: int) -> bool:
         return super().has_to_learn(count) or self._learns_points(count)

@@ -73,7 +73,9 @@ class _Problem(Pytree):
         root = factorise(jnp.eye(len(features)) + dot(features * precision, features.T))
         scaled = dot(inverse := inverse_of(root), features)
         mean = dot(whitened := dot(scaled, shift), scaled)
-        variance = positive(jnp.sum(scaled**2, axis=0))
+        variance, limits = jnp.sum(scaled**2, axis=0), jnp.finfo(mean.dtype)
+        floor = limits.eps**2 * jnp.max(lax.stop_gradient(variance), initial=0) + limits.tiny
+        variance = jnp.maximum(variance, floor)
         terms = jax.vmap(jax.value_and_grad(expected_log_density, (2, 3)), (None, 0, 0, 0))
         fits, slopes = terms(self.likelihood, self.y, self.prior_mean + mean, variance + self.rest)
         wanted = jnp.stack([-2 * slopes[1], slopes[0] - 2 * slopes[1] * mean])

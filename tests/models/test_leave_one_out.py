@@ -113,3 +113,13 @@ def test_values_are_matched_to_points_and_never_crossed():
         found.log_density(Y[1:])
     with pytest.raises(ValueError, match="no value for kernel"):
         jbo.leave_one_out(GaussianProcess(), jbo.Dataset(X, Y))
+
+
+@pytest.mark.slow
+def test_large_counts_keep_their_digits():
+    kernel = k.Matern52(lengthscale=0.2, variance=1.0)
+    prior = GaussianProcess(kernel=kernel, mean=14.0, likelihood=jbo.likelihoods.Poisson())
+    x, y = X[:14], np.round(np.exp(14 + Y[:14]))
+    mean, variance = by_brute_force(prior, x, y, np.ones(14, bool))
+    found = jbo.leave_one_out(prior, jbo.Dataset(x, y), noisy=False)
+    np.testing.assert_allclose([found.mean, found.variance], [mean, variance], rtol=0.01)

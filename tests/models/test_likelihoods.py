@@ -245,3 +245,38 @@ def test_a_loop_says_which_values_it_can_model():
     space, key = jbo.spaces.Box([0], [1]), jax.random.key(0)
     with pytest.warns(RuntimeWarning, match="With Bernoulli, every value must be 0 or 1"):
         jbo.minimize(lambda x: x[0], space, key=key, budget=12, strategy=strategy)
+
+
+class Exponential(Likelihood):
+    factor: float = 1.0
+
+    def log_density(self, y, f):
+        return -f - self.factor * y * jax.numpy.exp(-f)
+
+
+@pytest.mark.slow
+def test_tiny_units_change_nothing():
+    rng, truth = np.random.default_rng(1), lambda x: np.sin(9 * x)
+    y = truth(x := rng.random(100)) + 0.1 * rng.standard_normal(100)
+    robust = GaussianProcess(likelihood=StudentT())
+    assert error_of(robust, x, 1e-9 * y, lambda x: 1e-9 * truth(x)) < 1e-9 * 0.06
+    waits = np.exp(truth(x) - 15) * rng.exponential(size=100)
+    prior = GaussianProcess(mean=None, likelihood=Exponential())
+    assert error_of(prior, x, waits, lambda x: truth(x) - 15) < 0.5
+
+
+@pytest.mark.slow
+def test_a_field_for_each_row_is_refused():
+    prior = GaussianProcess(kernel=KERNEL, likelihood=Exponential(np.ones(8)))
+    with pytest.raises(ValueError, match="log_density must give a scalar"):
+        jbo.condition(prior, jbo.Dataset(X, np.ones(8)))
+
+
+@pytest.mark.slow
+def test_a_quantile_has_the_slope_of_its_differences(float64):
+    def upper(scale):
+        prior = GaussianProcess(kernel=KERNEL, likelihood=StudentT(scale=scale))
+        posterior = jbo.condition(prior, jbo.Dataset(X, values_of("StudentT")))
+        return jbo.predict(posterior, [0.4], noisy=True).quantile(0.9)
+
+    np.testing.assert_allclose(jax.grad(upper)(0.4), (upper(0.401) - upper(0.399)) / 2e-3, 1e-3)

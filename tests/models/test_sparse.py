@@ -122,10 +122,22 @@ def test_bad_input_names_the_cause():
     with pytest.raises(ValueError, match="num_inducing"):
         SparseGP(num_inducing=0)
     with pytest.raises(ValueError, match=r"shape \(m, d\)"):
-        SparseGP(inducing_points=[1, 2])
+        SparseGP(inducing_points=[[[1, 2]]])
+    with pytest.raises(ValueError, match="exceed the capacity of 4"):
+        jbo.update(jbo.condition(SparseGP(**PARTS), jbo.Dataset(X[:2], Y[:2]), capacity=4), data)
     with pytest.raises(ValueError, match="x has 2 columns"):
         jbo.condition(SparseGP(**PARTS, inducing_points=[[1]]), data)
     with pytest.raises(ValueError, match="noise_variance must be positive"):
         jbo.condition(SparseGP(**PARTS | {"noise_variance": 0}), data)
     with pytest.raises(ValueError, match="cannot use observed gradients"):
         jbo.condition(SparseGP(**PARTS), jbo.Dataset(X, Y, gradient=X))
+
+
+@pytest.mark.slow
+def test_padding_past_the_inducing_points_leaves_the_exact_fit():
+    padded = jbo.Dataset(np.resize(X, (300, 2)), np.resize(Y, 300), mask=np.arange(300) < 32)
+    pairs = (SparseGP(num_inducing=256), padded), (jbo.models.GaussianProcess(), jbo.Dataset(X, Y))
+    means = (
+        jbo.predict(jbo.condition(jbo.fit(*pair).prior, pair[1]), QUERIES).mean for pair in pairs
+    )
+    np.testing.assert_allclose(*means, atol=0.01)

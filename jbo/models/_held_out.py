@@ -1,4 +1,4 @@
-"""Rows that lie at one point."""
+"""For leaving rows out: which lie at one point, and least squares without each."""
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +6,8 @@ import numpy as np
 from jax import Array, lax
 
 from jbo._core.dataset import Dataset
+from jbo._core.linalg import dot, qr
+from jbo._core.special import positive
 
 
 def _hashes(x: Array) -> Array:
@@ -34,3 +36,21 @@ def merged(data: Dataset, noise: Array) -> tuple[Dataset, Array]:
     total, y = (jax.ops.segment_sum(v, first, count)[first] for v in (weight, weight * data.y))
     mask = data.mask & (first == jnp.arange(count))
     return data.replace(y=y / total, noise_variance=least / total, mask=mask), first
+
+
+def held_out(root: Array, rows: Array, values: Array) -> tuple[Array, Array]:
+    """Each row's error `r / (1 - h)` and variance `h / (1 - h)`, from its residual and leverage.
+
+    Where h is near 1 those cancel, and are rebuilt from the rest of that row of `H = QQᵀ`, since
+    `H² = H` and `Hr = 0`. The leverages sum to p, so at most 2p are over a half.
+    """
+    count, (q, _) = len(rows), qr(jnp.vstack([rows, root]))
+    values = jnp.pad(values, (0, len(root)))
+    residual, leverage = values - dot(q, dot(values, q)), jnp.sum(q[:count] ** 2, axis=1)
+    top = lax.top_k(lax.stop_gradient(leverage), min(count, 2 * len(root)))[1]
+    rest = dot(q[top], q.T).at[jnp.arange(len(top)), top].set(0)
+    high, is_high = jnp.maximum(leverage[top], 0.5), leverage > 0.5
+    spare = jnp.ones(count).at[top].set(jnp.sum(rest**2, axis=1) / high)
+    spare = positive(jnp.where(is_high, spare, 1 - leverage))
+    rebuilt = residual[:count].at[top].add(-dot(rest, residual) / spare[top])
+    return jnp.where(is_high, rebuilt, residual[:count] / spare), leverage / spare

@@ -19,8 +19,7 @@ from jbo.priors import near
 class Bernoulli(Likelihood):
     """`P(y = 1 | f) = Φ(f)`, for y of 0 or 1: probit classification.
 
-    The mean of a noisy prediction is the probability of a 1, `Φ(mean / √(1 + variance))`
-    (Rasmussen and Williams 2006, section 3.9).
+    The mean of a noisy prediction is the probability of a 1, `Φ(mean / √(1 + variance))`.
 
     >>> kernel = jbo.kernels.RBF(lengthscale=1.0, variance=4.0)
     >>> prior = jbo.models.GaussianProcess(kernel=kernel, likelihood=jbo.likelihoods.Bernoulli())

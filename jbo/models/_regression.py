@@ -82,8 +82,8 @@ def leave_one_out(prior: Model, data: Dataset, *, noisy: bool = True) -> Predict
     """A prediction (n,) of each row's value from the other rows, with the hyperparameters held.
 
     Rows at one point leave together. With `noisy=False` it is of the latent function. A masked
-    row's entry means nothing. For a GP it is `N(yᵢ - [K⁻¹y]ᵢ / K⁻¹ᵢᵢ, 1 / K⁻¹ᵢᵢ)` (Rasmussen and
-    Williams 2006, section 5.4.2), and the linear and sparse models have closed forms too. With a
+    row's entry means nothing. For a GP it is `N(yᵢ - [K⁻¹y]ᵢ / K⁻¹ᵢᵢ, 1 / K⁻¹ᵢᵢ)` as GPyTorch's
+    leave-one-out score has it, and the linear and sparse models have closed forms too. With a
     `likelihood` it is approximate: each row's own term is divided out of the posterior. A model
     of your own, or one with observed gradients, is conditioned n times.
 

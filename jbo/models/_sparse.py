@@ -25,8 +25,9 @@ _FIT_WORK = 2e11  # of `n m²`, over all of a fit's evaluations
 class SparseGP(GaussianProcess, kw_only=True):
     """A `GaussianProcess` that reads its n rows through m = `num_inducing` points Z, in O(n m²).
 
-    With `Q = k(X, Z) k(Z, Z)⁻¹ k(Z, X)`, its `log_evidence` is Titsias's lower bound,
-    `log N(y; mean, Q + σ² I) - tr(K - Q) / 2σ²`. With at most m distinct points it is the exact GP.
+    With `Q = k(X, Z) k(Z, Z)⁻¹ k(Z, X)`, its `log_evidence` is Titsias's (2009) lower bound,
+    `log N(y; mean, Q + σ² I) - tr(K - Q) / 2σ²`, as GPflow's notes on SGPR give it.
+    With at most m distinct points it is the exact GP.
     Otherwise Z is spread over the data, and `fit` learns it from there: it is the fitted prior's
     `inducing_points` (m, d). You may give those. Unless there is a `likelihood`, nothing of size
     n × m is held, and `update` costs O(m³) however many rows came before.

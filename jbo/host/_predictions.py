@@ -10,7 +10,7 @@ from jbo.host._on_host import fetched, on_host
 from jbo.host._record import StudyRecord
 from jbo.host._trials import state_of
 from jbo.loop._surrogate import refitted, surrogate_of
-from jbo.models._prediction import Prediction
+from jbo.models._prediction import Prediction, as_values
 from jbo.models._regression import predict
 
 
@@ -31,6 +31,13 @@ class PlainPrediction(Prediction):
     def quantile(self, q: Any) -> Any:
         with on_host():
             return self._own(self._whole.quantile(fetched(q)))
+
+    def log_density(self, y: Any) -> Any:
+        with on_host():
+            y = np.asarray(as_values(fetched(y), np.shape(self.mean)))
+            if self._column is not None:
+                y = y[..., None].repeat(self._whole.mean.shape[-1], axis=-1)
+            return self._own(self._whole.log_density(y))
 
     def _own(self, answer: Any) -> Any:
         return np.array(answer)[() if self._column is None else (..., self._column)][()]

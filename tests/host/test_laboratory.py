@@ -143,3 +143,14 @@ def test_a_campaign_needs_no_rounding():
             study.tell(trial, np.sum((amounts - [30, 0, 70, 0]) ** 2) / 100 + trial.x["heat"] / 80)
     best = study.result().x
     assert abs(best["a"] - 30) + abs(best["c"] - 70) <= 30
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("objectives", [{"a": "min"}, {"a": "min", "b": "max"}], ids=len)
+def test_a_predictions_density_is_the_slope_of_its_quantiles(objectives):
+    study, t = jbo.Study({"t": jbo.spaces.Real(0, 9)}, objectives=objectives), np.arange(8.0)
+    values = {"a": np.exp(2 * np.sin(2 * t)), "b": np.cos(3 * t)}
+    study.observe({"t": t} | {name: values[name] for name in objectives})
+    for found in study.predict({"t": [2.5, 8.5]}, noisy=True).values():
+        low, middle, high = found.quantile([0.699, 0.7, 0.701])
+        np.testing.assert_allclose(np.exp(found.log_density(middle)), 0.002 / (high - low), 1e-3)

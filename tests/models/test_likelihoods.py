@@ -184,7 +184,7 @@ def test_a_loop_finds_the_best_rate_and_predicts_counts(maximize):
 
     study.optimize(lambda x: rng.poisson(rate(x)), budget=40)
     assert abs(study.recommend()[0] - 0.3) < 0.12
-    seen = jbo.predict(jbo.surrogate(study.state), [0.3], noisy=True)
+    seen = study.predict([0.3], noisy=True)
     low, high = seen.quantile([0.05, 0.95])
     assert abs(seen.mean - 20) < 3 and low % 1 == high % 1 == 0 and 10 <= low < 17 < 24 < high <= 32
     np.testing.assert_allclose(seen.log_density(20), stats.poisson.logpmf(20, 20), atol=0.25)

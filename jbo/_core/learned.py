@@ -99,7 +99,7 @@ class Defaults(Pytree, kw_only=True):
     jitter: Any = 0.0
     better: Any = 0.0  # the sign of an improvement; 0 while all values are equal
     wide: tuple[bool, ...] | None = static(default=None)  # inputs whose ends are not most of them
-    units: tuple[Any, ...] = ()  # the origin and the span (d,) of inputs that were only scaled
+    extent: tuple[Any, ...] = ()  # the bounds (d,) of inputs that were only scaled
 
     @property
     def data(self) -> Dataset:
@@ -146,7 +146,7 @@ class Defaults(Pytree, kw_only=True):
             lengthscale=old.replace(initial=initial, bounds=bounds, prior=prior, _repeats=repeats),
             read_data=lambda: (data := self.data).replace(x=data.x[:, columns]),
             wide=self.wide and tuple(self.wide[column] for column in columns),
-            units=tuple(part[columns] for part in self.units),
+            extent=tuple(bound[columns] for bound in self.extent),
         )
 
 

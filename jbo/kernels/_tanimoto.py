@@ -23,7 +23,7 @@ class Tanimoto(Kernel):
     """
 
     variance: Hyperparameter = None
-    _units: Any = ()  # a loop's `Defaults.units`
+    _extent: Any = ()  # a loop's `Defaults.extent`
 
     def __post_init__(self) -> None:
         self._variance("variance")
@@ -33,8 +33,9 @@ class Tanimoto(Kernel):
 
     @unchecked
     def matrix(self, a: Array, b: Array) -> Array:
-        if self._units:
-            a, b = (self._units[0] + self._units[1] * x for x in (a, b))
+        if self._extent:
+            lower, upper = self._extent
+            a, b = (lower + (upper - lower) * x for x in (a, b))
         both = dot(a, b.T)
         either = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1) - both
         share = jnp.where(either > 0, both / jnp.where(either > 0, either, 1), 1)
@@ -44,4 +45,4 @@ class Tanimoto(Kernel):
         return jnp.full(len(x), self._scalar("variance"))
 
     def with_defaults(self, defaults: Defaults) -> Self:
-        return super().with_defaults(defaults).replace(_units=defaults.units or self._units)
+        return super().with_defaults(defaults).replace(_extent=defaults.extent or self._extent)

@@ -21,10 +21,6 @@ def usual_lengthscale(space: Space) -> float:
     return 0.3 * math.sqrt(width - np.sum(~space.searched))
 
 
-def _units(extent: Any) -> tuple[Any, Any]:
-    return extent.lower, extent.upper - extent.lower
-
-
 def loop_defaults(
     data: Dataset, space: Space, sign: Array, varied: Array, keeps_units: bool
 ) -> Defaults:
@@ -63,5 +59,5 @@ def loop_defaults(
         jitter=1e-6 if float_dtype() == np.float32 else 1e-9,
         better=sign * varied,
         wide=tuple(np.repeat(wide, space.widths).tolist()),
-        units=_units(space.tree) if isinstance(space, Box | Pool) else (),
+        extent=(space.tree.lower, space.tree.upper) if isinstance(space, Box | Pool) else (),
     )

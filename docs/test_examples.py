@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -14,6 +15,13 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = {
     p: p.read_text(encoding="utf-8") for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+
+
+def names_in(page):
+    """What the blocks of a page in docs/ define, once they have run."""
+    names = {"__name__": __name__}
+    exec("\n".join(BLOCK.findall(PAGES[ROOT / "docs" / page])), names)
+    return SimpleNamespace(**names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

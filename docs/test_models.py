@@ -1,22 +1,18 @@
 """Each model of models.md does what it is for."""
 
-from types import SimpleNamespace
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jbo
-from docs.test_examples import BLOCK, PAGES, ROOT
+from docs.test_examples import names_in
 from docs.test_recipes import runs
 
 
 @pytest.fixture(scope="module")
 def page():
-    names = {"__name__": __name__}
-    exec("\n".join(BLOCK.findall(PAGES[ROOT / "docs" / "models.md"])), names)
-    return SimpleNamespace(**names)
+    return names_in("models.md")
 
 
 def test_an_additive_model_wins_on_a_sum(page):

@@ -1,7 +1,6 @@
 """Each recipe is short, uses public names alone, and does what it is for."""
 
 import re
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +8,14 @@ import numpy as np
 import pytest
 
 import jbo
-from docs.test_examples import BLOCK, PAGES, ROOT
+from docs.test_examples import BLOCK, PAGES, ROOT, names_in
 
 BLOCKS = BLOCK.findall(PAGES[ROOT / "docs" / "recipes.md"])
 
 
 @pytest.fixture(scope="module")
 def page():
-    names = {"__name__": __name__}
-    exec("\n".join(BLOCKS), names)
-    return SimpleNamespace(**names)
+    return names_in("recipes.md")
 
 
 def runs(fn, space, budget, strategy=None, count=8):

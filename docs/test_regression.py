@@ -1,21 +1,17 @@
 """The examples of regression.md give the answers that they were made from."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import jbo
-from docs.test_examples import BLOCK, PAGES, ROOT
+from docs.test_examples import names_in
 
 
 @pytest.fixture(scope="module")
 def page():
-    names = {"__name__": __name__}
-    exec("\n".join(BLOCK.findall(PAGES[ROOT / "docs" / "regression.md"])), names)
-    return SimpleNamespace(**names)
+    return names_in("regression.md")
 
 
 def test_the_examples_find_the_truth(page):

@@ -108,6 +108,11 @@ def row_scale(diagonal: Array) -> Array:
     return jnp.where(diagonal == 0, math.sqrt(jnp.finfo(diagonal.dtype).tiny), diagonal)
 
 
+def root_of(matrix: Array) -> Array:
+    """`cholesky`'s root, of a matrix whose own diagonal sets its rounding error."""
+    return cholesky(matrix, row_scale(diagonal(matrix)))[0]
+
+
 @jax.custom_jvp
 def gaussian_energy(covariance: Array, residual: Array) -> Array:
     """`(rᵀK⁻¹r + log|K|) / 2`: minus a Gaussian's log density, less its constant."""
@@ -115,7 +120,7 @@ def gaussian_energy(covariance: Array, residual: Array) -> Array:
 
 
 def _energy_terms(covariance: Array, residual: Array) -> tuple[Array, Array, Array]:
-    root, _ = cholesky(covariance, row_scale(diagonal(covariance)))
+    root = root_of(covariance)
     whitened = solve_lower(root, residual)
     return jnp.sum(whitened**2 / 2 + jnp.log(diagonal(root))), root, whitened
 
@@ -138,7 +143,7 @@ def solve_linear(operator: Callable[[Array], Array], b: Array) -> Array:
 
 
 def _least_residual(operator: Callable[[Array], Array], b: Array) -> Array:
-    """Generalised conjugate residuals. JAX's GMRES does not run on a mesh."""
+    """Generalised conjugate residuals, in a loop that also runs on a mesh."""
     eps, turns = jnp.finfo(b.dtype).eps, min(b.size, _KRYLOV_TURNS)
 
     def turn(carry: tuple) -> tuple:

@@ -9,12 +9,12 @@ from jax import Array, lax
 from jbo._core import control
 from jbo._core.dataset import Dataset
 from jbo._core.lapack import inverse_of
-from jbo._core.linalg import diagonal, dot, gram, solve_lower, solve_upper
+from jbo._core.linalg import diagonal, dot, gram, root_of, solve_lower, solve_upper
 from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, static, take
 from jbo._core.special import LOG_SQRT_2PI
 from jbo.models._base import chunked
-from jbo.models._inducing import Inducing, InducingPosterior, root_of
+from jbo.models._inducing import Inducing, InducingPosterior
 from jbo.models._seeding import spread_over
 
 _PILOT_ROWS = 2048

@@ -51,11 +51,6 @@ class Inducing(Pytree):
         return features, rest - lax.stop_gradient(jnp.minimum(rest, 0))  # only rounding is below 0
 
 
-def root_of(precision: Array) -> Array:
-    """Of v's precision, `I + Σ precision φφᵀ`."""
-    return cholesky(precision, row_scale(diagonal(precision)))[0]
-
-
 class InducingPosterior(Posterior, kw_only=True):
     prior: Any  # the GaussianProcess
     inducing: Inducing

@@ -19,13 +19,13 @@ from jbo._core.coordinates import Coordinates
 from jbo._core.dataset import Dataset
 from jbo._core.lapack import cholesky_of, inverse_of
 from jbo._core.learned import Defaults
-from jbo._core.linalg import diagonal, dot, solve_linear
+from jbo._core.linalg import diagonal, dot, root_of, solve_linear
 from jbo._core.modes import unchecked
 from jbo._core.pytree import Pytree, select, static
 from jbo._core.special import nan_unless, positive
 from jbo.likelihoods._base import Likelihood
 from jbo.likelihoods._integrals import expected_log_density
-from jbo.models._inducing import Inducing, InducingPosterior, root_of
+from jbo.models._inducing import Inducing, InducingPosterior
 from jbo.models._observed import observed
 from jbo.models._prediction import JointPrediction, Prediction
 from jbo.priors import Hierarchical

@@ -8,7 +8,7 @@ from jax import Array
 
 from jbo._core.checks import numpy_for
 from jbo._core.lapack import inverse_of
-from jbo._core.linalg import cholesky, diagonal, dot, row_scale
+from jbo._core.linalg import dot, root_of
 from jbo._core.pytree import Pytree
 from jbo.rows._columns import Column, Held, Schema
 from jbo.rows._rows import Rows, Status
@@ -90,8 +90,7 @@ class CostModel(Pytree):
         excess -= jnp.sum(told * excess) / jnp.maximum(jnp.sum(told), 1)  # only ratios count
         features = told[:, None] * _features(space, inputs)
         gram = dot(features.T, features) + _RIDGE * jnp.eye(features.shape[1])
-        root = cholesky(gram, row_scale(diagonal(gram)))[0]
-        inverse = inverse_of(root)
+        inverse = inverse_of(root_of(gram))
         return cls(space, dot(inverse.T, dot(inverse, dot(features.T, excess))))
 
     def log(self, inputs: Array) -> Array:

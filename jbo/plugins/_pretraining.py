@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jbo._core.compilation import program
-from jbo._core.linalg import cholesky, diagonal, dot, gaussian_energy, row_scale
+from jbo._core.linalg import dot, gaussian_energy, root_of
 from jbo._core.pytree import Pytree, static
 from jbo.kernels import Matern52
 from jbo.learning._defaults import usual_lengthscale
@@ -106,7 +106,7 @@ def with_starts(past: Past, prior: TaskPrior, space: Space, known: Array, key: A
     points, is_allowed = points[rows], means > -jnp.inf
     features = past(inputs := space.embed(points))[1]
     covariance = dot(features, features.T) + prior.rest(inputs)
-    root = cholesky(covariance, row_scale(diagonal(covariance)))[0]
+    root = root_of(covariance)
     noise = dot(root, jax.random.normal(keys[2], (len(points), _NUM_DRAWS)))
     draws = means[:, None] + jnp.hstack([noise, -noise])
 
